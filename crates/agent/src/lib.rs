@@ -1,0 +1,1 @@
+//! numaloom's node daemon.

@@ -1,0 +1,1 @@
+//! numaloom's Kubernetes objects: the devices it publishes and the claims it reads.

@@ -1,0 +1,1 @@
+//! A library for NRI plugins of containerd and CRI-O.

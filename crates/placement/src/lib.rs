@@ -1,0 +1,1 @@
+//! Chooses CPUs for claims and records who holds what.

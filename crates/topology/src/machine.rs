@@ -1,0 +1,205 @@
+//! The model of one machine. It holds what exists, never who uses it.
+
+use std::collections::BTreeMap;
+
+use crate::{Bytes, CacheId, CoreId, CpuId, CpuSet, NumaId, NumaSet, PackageId, PciAddress};
+
+/// One machine's hardware.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Machine {
+    /// The online CPUs, by rising id.
+    pub cpus: Vec<Cpu>,
+    /// The online NUMA nodes, by rising id. A kernel without NUMA has node 0.
+    pub numa_nodes: Vec<NumaNode>,
+    /// The GPUs, in PCI order.
+    pub gpus: Vec<Gpu>,
+    /// The network controllers, in PCI order.
+    pub nics: Vec<Nic>,
+    /// The name of the built-in machine, where this is one and not real hardware.
+    pub simulated: Option<String>,
+}
+
+impl Machine {
+    /// The CPUs that `keep` accepts.
+    pub fn cpus_where(&self, keep: impl Fn(&Cpu) -> bool) -> CpuSet {
+        self.cpus
+            .iter()
+            .filter(|cpu| keep(cpu))
+            .map(|cpu| cpu.id)
+            .collect()
+    }
+
+    /// The online CPU with this id.
+    pub fn cpu(&self, id: CpuId) -> Option<&Cpu> {
+        let index = self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok()?;
+        self.cpus.get(index)
+    }
+
+    /// The online NUMA node with this id.
+    pub fn numa_node(&self, id: NumaId) -> Option<&NumaNode> {
+        self.numa_nodes.iter().find(|node| node.id == id)
+    }
+}
+
+/// One online hardware thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cpu {
+    /// The kernel's id.
+    pub id: CpuId,
+    /// Its physical core.
+    pub core: CoreId,
+    /// Its socket.
+    pub package: PackageId,
+    /// Its last-level cache, where the kernel describes caches.
+    pub llc: Option<CacheId>,
+    /// Its NUMA node, where that is known.
+    pub numa_node: Option<NumaId>,
+    /// The kind of its core.
+    pub kind: CoreKind,
+    /// Whether `isolcpus` keeps the kernel's scheduler off it.
+    pub isolated: bool,
+}
+
+/// The kinds of core in a hybrid CPU. Where all cores are alike, they are `Performance`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum CoreKind {
+    /// A full-speed core.
+    #[default]
+    Performance,
+    /// A slower core that saves power.
+    Efficiency,
+}
+
+/// One NUMA node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NumaNode {
+    /// The kernel's id.
+    pub id: NumaId,
+    /// Its online CPUs.
+    pub cpus: CpuSet,
+    /// All of its memory, the hugepage pools included.
+    pub memory: Bytes,
+    /// What that memory is.
+    pub kind: MemoryKind,
+    /// The firmware's distance to each online node.
+    pub distances: BTreeMap<NumaId, u32>,
+    /// One pool for each page size that the kernel supports, by rising size.
+    pub hugepages: Vec<HugepagePool>,
+}
+
+/// What a NUMA node's memory is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// Ordinary RAM.
+    #[default]
+    Dram,
+    /// High-bandwidth memory on the CPU's package.
+    Hbm,
+    /// Memory behind a CXL link.
+    Cxl,
+    /// Persistent memory in use as RAM.
+    Pmem,
+    /// A GPU's own memory. It is not RAM, and no claim may have it as such.
+    Gpu,
+    /// Memory without CPUs, whose kind the kernel does not tell.
+    Unknown,
+}
+
+impl MemoryKind {
+    /// The lower-case name, as it is published.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dram => "dram",
+            Self::Hbm => "hbm",
+            Self::Cxl => "cxl",
+            Self::Pmem => "pmem",
+            Self::Gpu => "gpu",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// A NUMA node's hugepages of one size. How many are free is left out, since that changes all the time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HugepagePool {
+    /// The size of one page.
+    pub page_size: Bytes,
+    /// How many pages the pool has.
+    pub pages: u64,
+}
+
+impl HugepagePool {
+    /// A pool of `pages` pages of `page_size` each.
+    pub fn new(page_size: Bytes, pages: u64) -> Self {
+        Self { page_size, pages }
+    }
+
+    /// The size of the whole pool.
+    pub fn total(self) -> Bytes {
+        Bytes(self.page_size.0.saturating_mul(self.pages))
+    }
+}
+
+/// One GPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gpu {
+    /// Its PCI function.
+    pub pci_address: PciAddress,
+    /// The PCI vendor id.
+    pub vendor_id: u16,
+    /// The PCI device id.
+    pub device_id: u16,
+    /// Its NUMA node, where that is known.
+    pub numa_node: Option<NumaId>,
+    /// The root complex above it, such as `pci0000:16`.
+    pub pcie_root: Option<String>,
+    /// The product's name.
+    pub product_name: Option<String>,
+    /// The vendor's UUID for it.
+    pub uuid: Option<String>,
+    /// Its own memory.
+    pub memory: Option<Bytes>,
+    /// The NUMA nodes as which its own memory appears.
+    pub memory_nodes: NumaSet,
+    /// GPUs with the same value have a fast link, such as NVLink, between them.
+    pub link_group: Option<String>,
+    /// The full name of the CDI device that gives a container this GPU.
+    pub cdi_device: Option<String>,
+    /// The device files that a container needs for it, as the host names them.
+    pub device_nodes: Vec<String>,
+}
+
+impl Gpu {
+    /// `nvidia`, `amd` or `intel`; for another vendor, its PCI id in four hex digits.
+    pub fn vendor_name(&self) -> String {
+        match self.vendor_id {
+            0x10de => "nvidia".to_owned(),
+            0x1002 => "amd".to_owned(),
+            0x8086 => "intel".to_owned(),
+            other => format!("{other:04x}"),
+        }
+    }
+}
+
+/// One network controller: Ethernet, InfiniBand, or a virtual function of either.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Nic {
+    /// Its PCI function.
+    pub pci_address: PciAddress,
+    /// The PCI vendor id.
+    pub vendor_id: u16,
+    /// Its NUMA node, where that is known.
+    pub numa_node: Option<NumaId>,
+    /// The root complex above it, such as `pci0000:16`.
+    pub pcie_root: Option<String>,
+    /// The names of its network interfaces.
+    pub interfaces: Vec<String>,
+}

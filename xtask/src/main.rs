@@ -1,0 +1,3 @@
+//! Set-up, tests, the demo, the image and benchmarks.
+
+fn main() {}
