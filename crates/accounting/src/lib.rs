@@ -1,1 +1,5 @@
 //! Exact Kubernetes quantities.
+
+mod quantity;
+
+pub use quantity::{ParseQuantityError, Quantity};
