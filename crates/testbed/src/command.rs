@@ -1,6 +1,7 @@
 //! Runs programs to their end, with errors that show the command and what it said.
 
-use std::io::{self, Write};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
@@ -15,9 +16,6 @@ pub(crate) trait Run {
     fn read(&mut self) -> Result<String> {
         self.pipe(&[])
     }
-
-    /// Lets the user watch, on standard error.
-    fn watch(&mut self) -> Result<()>;
 }
 
 impl Run for Command {
@@ -44,15 +42,6 @@ impl Run for Command {
         );
         Ok(stdout.into_owned())
     }
-
-    fn watch(&mut self) -> Result<()> {
-        let status = self
-            .stdout(io::stderr())
-            .status()
-            .with_context(|| format!("cannot start `{}`", describe(self)))?;
-        ensure!(status.success(), "`{}` failed ({status})", describe(self));
-        Ok(())
-    }
 }
 
 fn describe(command: &Command) -> String {
@@ -73,16 +62,14 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// The user and group that this process runs as.
-pub(crate) fn user_and_group() -> Result<(u32, u32)> {
-    use std::os::unix::fs::MetadataExt;
+fn is_root() -> Result<bool> {
     let process = fs::metadata("/proc/self").context("cannot read /proc/self")?;
-    Ok((process.uid(), process.gid()))
+    Ok(process.uid() == 0)
 }
 
 /// A command that runs `program` as root, through sudo unless we are root already.
 pub(crate) fn as_root(program: &str) -> Result<Command> {
-    if user_and_group()?.0 == 0 {
+    if is_root()? {
         return Ok(Command::new(program));
     }
     let sudo = find_program("sudo")

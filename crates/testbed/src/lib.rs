@@ -15,11 +15,18 @@ mod cache;
 mod command;
 mod control_plane;
 mod files;
+mod guest;
+mod image;
 mod sandbox;
 pub mod setup;
+mod tarball;
 mod wait;
 mod workspace;
 
 pub use control_plane::ControlPlane;
+pub use guest::{BUSYBOX_IMAGE, Guest};
+pub use image::{check_image_name, write_image};
 pub use wait::{wait_for, wait_for_interrupt};
-pub use workspace::{Profile, VERSION, numaloom_binary, shared_data, target_dir, workspace_root};
+pub use workspace::{
+    Profile, VERSION, cargo, numaloom_binary, shared_data, target_dir, workspace_root,
+};

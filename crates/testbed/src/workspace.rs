@@ -47,20 +47,10 @@ pub fn shared_data() -> Option<PathBuf> {
     None
 }
 
-/// Builds the `numaloom` binary if it is out of date, and returns its path.
-///
-/// The integration tests of that package have it already, as `env!("CARGO_BIN_EXE_numaloom")`.
-pub fn numaloom_binary(profile: Profile) -> Result<PathBuf> {
+/// Cargo, at the root of the checkout, behaving as it does from a shell.
+pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo
-        .current_dir(workspace_root())
-        .args(["build", "--bin", "numaloom"])
-        .arg("--message-format=json-render-diagnostics")
-        .args(match profile {
-            // With the whole workspace's features, so that the tests' build is reused.
-            Profile::Dev => &["--workspace"][..],
-            Profile::Release => &["--release", "--package", "numaloom"],
-        });
+    cargo.current_dir(workspace_root());
     // `cargo run` describes our own package in these, and build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
@@ -68,6 +58,22 @@ pub fn numaloom_binary(profile: Profile) -> Result<PathBuf> {
             cargo.env_remove(&name);
         }
     }
+    cargo
+}
+
+/// Builds the `numaloom` binary if it is out of date, and returns its path.
+///
+/// The integration tests of that package have it already, as `env!("CARGO_BIN_EXE_numaloom")`.
+pub fn numaloom_binary(profile: Profile) -> Result<PathBuf> {
+    let mut cargo = cargo();
+    cargo
+        .args(["build", "--bin", "numaloom"])
+        .arg("--message-format=json-render-diagnostics")
+        .args(match profile {
+            // With the whole workspace's features, so that the tests' build is reused.
+            Profile::Dev => &["--workspace"][..],
+            Profile::Release => &["--release", "--package", "numaloom"],
+        });
     let output = cargo
         .stderr(Stdio::inherit())
         .output()
