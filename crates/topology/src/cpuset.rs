@@ -8,7 +8,7 @@ use std::str::FromStr;
 use crate::{CpuId, NumaId};
 
 /// The highest id that a list may name. Linux stops at 8,191 CPUs.
-const MAX_ID: u32 = 65_535;
+pub(crate) const MAX_ID: u32 = 65_535;
 
 /// A set of CPUs.
 pub type CpuSet = IdSet<CpuId>;
@@ -100,6 +100,25 @@ impl<T: Copy + From<u32> + Into<u32>> IdSet<T> {
             .iter()
             .zip(&other.words)
             .all(|(ours, theirs)| ours & theirs == 0)
+    }
+
+    /// Fills whole words, so that a long list of wide ranges parses quickly.
+    fn insert_range(&mut self, first: u32, last: u32) {
+        self.insert(T::from(last));
+        let ((first_word, first_bit), (last_word, last_bit)) = (position(first), position(last));
+        for index in first_word..=last_word {
+            let from = if index == first_word {
+                !(first_bit - 1)
+            } else {
+                u64::MAX
+            };
+            let to = if index == last_word {
+                last_bit | (last_bit - 1)
+            } else {
+                u64::MAX
+            };
+            self.words[index] |= from & to;
+        }
     }
 
     fn word(&self, index: usize) -> u64 {
@@ -211,9 +230,7 @@ impl<T: Copy + From<u32> + Into<u32>> FromStr for IdSet<T> {
         for item in list.split(',') {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
             match (id(first), id(last)) {
-                (Some(first), Some(last)) if first <= last => {
-                    set.extend((first..=last).map(T::from))
-                }
+                (Some(first), Some(last)) if first <= last => set.insert_range(first, last),
                 _ => return Err(ParseListError(item.trim().chars().take(40).collect())),
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::vendor;
 use crate::{Bytes, CacheId, CoreId, CpuId, CpuSet, NumaId, NumaSet, PackageId, PciAddress};
 
 /// One machine's hardware.
@@ -10,6 +11,8 @@ use crate::{Bytes, CacheId, CoreId, CpuId, CpuSet, NumaId, NumaSet, PackageId, P
 pub struct Machine {
     /// The online CPUs, by rising id.
     pub cpus: Vec<Cpu>,
+    /// The last-level caches, by rising id.
+    pub caches: Vec<Cache>,
     /// The online NUMA nodes, by rising id. A kernel without NUMA has node 0.
     pub numa_nodes: Vec<NumaNode>,
     /// The GPUs, in PCI order.
@@ -62,6 +65,18 @@ pub struct Cpu {
     pub isolated: bool,
 }
 
+/// One last-level cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cache {
+    /// What [`Cpu::llc`] calls it.
+    pub id: CacheId,
+    /// 3 for an L3 cache, where the kernel tells.
+    pub level: Option<u32>,
+    /// Its size, where the kernel tells.
+    pub size: Option<Bytes>,
+}
+
 /// The kinds of core in a hybrid CPU. Where all cores are alike, they are `Performance`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -71,6 +86,16 @@ pub enum CoreKind {
     Performance,
     /// A slower core that saves power.
     Efficiency,
+}
+
+impl CoreKind {
+    /// The lower-case name, as it is published.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Performance => "performance",
+            Self::Efficiency => "efficiency",
+        }
+    }
 }
 
 /// One NUMA node.
@@ -158,6 +183,8 @@ pub struct Gpu {
     pub device_id: u16,
     /// Its NUMA node, where that is known.
     pub numa_node: Option<NumaId>,
+    /// Whether the kernel named no node, and `numa_node` is simply the machine's only one.
+    pub numa_node_inferred: bool,
     /// The root complex above it, such as `pci0000:16`.
     pub pcie_root: Option<String>,
     /// The product's name.
@@ -179,12 +206,7 @@ pub struct Gpu {
 impl Gpu {
     /// `nvidia`, `amd` or `intel`; for another vendor, its PCI id in four hex digits.
     pub fn vendor_name(&self) -> String {
-        match self.vendor_id {
-            0x10de => "nvidia".to_owned(),
-            0x1002 => "amd".to_owned(),
-            0x8086 => "intel".to_owned(),
-            other => format!("{other:04x}"),
-        }
+        vendor::name(self.vendor_id)
     }
 }
 
@@ -198,8 +220,21 @@ pub struct Nic {
     pub vendor_id: u16,
     /// Its NUMA node, where that is known.
     pub numa_node: Option<NumaId>,
+    /// Whether the kernel named no node, and `numa_node` is simply the machine's only one.
+    pub numa_node_inferred: bool,
     /// The root complex above it, such as `pci0000:16`.
     pub pcie_root: Option<String>,
     /// The names of its network interfaces.
     pub interfaces: Vec<String>,
+    /// The names of its RDMA devices, such as `mlx5_0`.
+    pub rdma_devices: Vec<String>,
+    /// For an SR-IOV virtual function, the function that it belongs to.
+    pub physical_function: Option<PciAddress>,
+}
+
+impl Nic {
+    /// The vendor's lower-case name; for a rare vendor, its PCI id in four hex digits.
+    pub fn vendor_name(&self) -> String {
+        vendor::name(self.vendor_id)
+    }
 }
