@@ -1,1 +1,19 @@
 //! numaloom's Kubernetes objects: the devices it publishes and the claims it reads.
+//!
+//! Everything here is a pure function between Kubernetes' types and those of `numaloom-placement`.
+
+mod allocation;
+mod capacity;
+mod claim_config;
+mod devices;
+mod padding;
+mod pod_claims;
+mod slices;
+
+pub use allocation::{AllocationError, demands};
+pub use padding::needs_padding;
+pub use pod_claims::{ContainerRequests, claims_of};
+pub use slices::{SliceOptions, resource_slices};
+
+/// The name of our DRA driver.
+pub const DRIVER: &str = "numaloom.dev";

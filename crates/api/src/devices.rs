@@ -1,0 +1,162 @@
+//! An offer's zones and GPUs as DRA devices.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::resource::v1::{
+    CapacityRequestPolicy, CapacityRequestPolicyRange, Device, DeviceAttribute, DeviceCapacity,
+};
+use numaloom_accounting::Quantity;
+use numaloom_placement::{GpuOffer, MEMORY_STEP, Offer, Zone};
+use numaloom_topology::{Bytes, NumaId, PackageId};
+
+use crate::capacity::Capacity;
+
+/// The API server refuses a whole slice for one longer string.
+const MAX_STRING_BYTES: usize = 64;
+
+pub(crate) fn devices(offer: &Offer, simulated: bool) -> Vec<Device> {
+    let zones = offer.zones.iter().map(zone_device);
+    let gpus = offer
+        .gpus
+        .iter()
+        .enumerate()
+        .map(|(index, gpu)| gpu_device(gpu, index, offer.gpus.len() - 1 - index));
+    let mark = |mut device: Device| {
+        if simulated {
+            let yes = DeviceAttribute {
+                bool: Some(true),
+                ..DeviceAttribute::default()
+            };
+            device
+                .attributes
+                .get_or_insert_default()
+                .insert("simulated".to_owned(), yes);
+        }
+        device
+    };
+    zones.chain(gpus).map(mark).collect()
+}
+
+/// A device's attributes. What is not known is left out, so that it matches nothing.
+pub(crate) struct Attributes(pub(crate) BTreeMap<String, DeviceAttribute>);
+
+impl Attributes {
+    pub(crate) fn of_kind(kind: &str) -> Self {
+        Self(BTreeMap::new()).text("kind", Some(kind))
+    }
+
+    fn text(mut self, name: &str, value: Option<&str>) -> Self {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            let string = Some(value[..value.floor_char_boundary(MAX_STRING_BYTES)].to_owned());
+            self.0.insert(
+                name.to_owned(),
+                DeviceAttribute {
+                    string,
+                    ..DeviceAttribute::default()
+                },
+            );
+        }
+        self
+    }
+
+    fn number(mut self, name: &str, value: Option<impl TryInto<i64>>) -> Self {
+        if let Some(int) = value.and_then(|value| value.try_into().ok()) {
+            self.0.insert(
+                name.to_owned(),
+                DeviceAttribute {
+                    int: Some(int),
+                    ..DeviceAttribute::default()
+                },
+            );
+        }
+        self
+    }
+
+    fn located(self, numa_node: Option<NumaId>, socket: Option<PackageId>) -> Self {
+        let numa_node = numa_node.map(u32::from);
+        // NIC drivers publish the second name, so a claim can match them on it.
+        self.number("resource.kubernetes.io/numaNode", numa_node)
+            .number("dra.net/numaNode", numa_node)
+            .number("socket", socket.map(u32::from))
+    }
+}
+
+fn zone_device(zone: &Zone) -> Device {
+    let count = |count: usize| Quantity::from_units(count as u64);
+    let bytes = |amount: Bytes| Quantity::from_bytes(amount.0);
+    let mut amounts = vec![
+        (Capacity::Cpu, count(zone.cpus.len()), count(zone.cpu_step)),
+        (Capacity::Memory, bytes(zone.memory), bytes(MEMORY_STEP)),
+    ];
+    amounts.extend(
+        zone.hugepages
+            .iter()
+            .map(|(size, pool)| (Capacity::Hugepages(*size), bytes(*pool), bytes(*size))),
+    );
+    // The API server refuses the slice if a capacity is below one step.
+    amounts.retain(|(_, value, step)| value >= step);
+
+    let has_memory = amounts
+        .iter()
+        .any(|(capacity, ..)| *capacity != Capacity::Cpu);
+    let attributes = Attributes::of_kind(zone.kind.name())
+        .located(Some(zone.numa_node), zone.socket)
+        .text("memoryKind", has_memory.then_some(zone.memory_kind.name()));
+    Device {
+        name: zone.name.clone(),
+        allow_multiple_allocations: Some(true),
+        attributes: Some(attributes.0),
+        capacity: Some(
+            amounts
+                .into_iter()
+                .map(|(capacity, value, step)| (capacity.name(), consumable(value, step)))
+                .collect(),
+        ),
+        ..Device::default()
+    }
+}
+
+/// Without a default of 0, a request that does not name the capacity would take all of it.
+fn consumable(value: Quantity, step: Quantity) -> DeviceCapacity {
+    let range = CapacityRequestPolicyRange {
+        min: Quantity::ZERO.into(),
+        step: Some(step.into()),
+        max: None,
+    };
+    let policy = CapacityRequestPolicy {
+        default: Some(Quantity::ZERO.into()),
+        valid_range: Some(range),
+        valid_values: None,
+    };
+    DeviceCapacity {
+        value: value.into(),
+        request_policy: Some(policy),
+    }
+}
+
+fn gpu_device(offer: &GpuOffer, before: usize, after: usize) -> Device {
+    let gpu = &offer.gpu;
+    let attributes = Attributes::of_kind("gpu")
+        .located(gpu.numa_node, offer.socket)
+        .text("resource.kubernetes.io/pcieRoot", gpu.pcie_root.as_deref())
+        .text(
+            "resource.kubernetes.io/pciBusID",
+            Some(&gpu.pci_address.to_string()),
+        )
+        .text("vendor", Some(&gpu.vendor_name()))
+        .text("productName", gpu.product_name.as_deref())
+        .text("uuid", gpu.uuid.as_deref())
+        .text("linkGroup", gpu.link_group.as_deref())
+        .number("before", Some(before))
+        .number("after", Some(after));
+    let memory = gpu.memory.map(|memory| DeviceCapacity {
+        value: Quantity::from_bytes(memory.0).into(),
+        request_policy: None,
+    });
+    Device {
+        name: offer.name.clone(),
+        attributes: Some(attributes.0),
+        capacity: memory.map(|memory| [(Capacity::Memory.name(), memory)].into()),
+        ..Device::default()
+    }
+}
