@@ -237,3 +237,74 @@ impl<T: Copy + From<u32> + Into<u32>> FromStr for IdSet<T> {
         Ok(set)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixture::seeded;
+
+    fn set(ids: &BTreeSet<u32>) -> IdSet<u32> {
+        ids.iter().copied().collect()
+    }
+
+    fn ids() -> impl Strategy<Value = BTreeSet<u32>> {
+        (1u32..200)
+            .prop_flat_map(|end| prop::collection::vec(0..end, 0..120))
+            .prop_map(BTreeSet::from_iter)
+    }
+
+    #[test]
+    fn lists_are_printed_in_their_shortest_form() {
+        for (list, shortest) in [
+            ("", ""),
+            (" 8, 0-3 ,2\n", "0-3,8"),
+            ("63,64", "63-64"),
+            ("65535", "65535"),
+        ] {
+            assert_eq!(list.parse::<CpuSet>().unwrap().to_string(), shortest);
+        }
+    }
+
+    #[test]
+    fn a_bad_list_names_its_bad_item() {
+        for item in ["7-3", "x", "-1", "1-", "1-2-3", "65536", "0-4294967295", ""] {
+            let error = format!("0,{item}").parse::<CpuSet>().unwrap_err();
+            assert!(
+                error.to_string().starts_with(&format!("{item:?} is not")),
+                "{error}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn it_behaves_as_an_ordered_set(a in ids(), b in ids(), id in 0u32..300) {
+            let (ours, theirs) = (set(&a), set(&b));
+            prop_assert!(ours.iter().eq(a.iter().copied()));
+            prop_assert_eq!((ours.len(), ours.is_empty(), ours.first()), (a.len(), a.is_empty(), a.first().copied()));
+            prop_assert_eq!(ours.contains(id), a.contains(&id));
+            prop_assert_eq!(&ours | &theirs, set(&(&a | &b)));
+            prop_assert_eq!(&ours & &theirs, set(&(&a & &b)));
+            prop_assert_eq!(&ours - &theirs, set(&(&a - &b)));
+            prop_assert_eq!(ours.is_subset(&theirs), a.is_subset(&b));
+            prop_assert_eq!(ours.is_disjoint(&theirs), a.is_disjoint(&b));
+        }
+
+        #[test]
+        fn what_is_printed_parses_back(ids in ids()) {
+            prop_assert_eq!(set(&ids).to_string().parse(), Ok(set(&ids)));
+        }
+
+        #[test]
+        fn a_range_has_exactly_its_ids(first in 0u32..200, more in 0u32..200) {
+            let last = first + more;
+            prop_assert_eq!(format!("{first}-{last}").parse::<IdSet<u32>>(), Ok((first..=last).collect()));
+        }
+    }
+}

@@ -176,3 +176,65 @@ impl FromStr for PciAddress {
         parse().ok_or_else(|| ParsePciAddressError(text.to_owned()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixture::seeded;
+
+    #[test]
+    fn memory_is_never_shown_as_more_than_it_is() {
+        for (bytes, shown) in [
+            (Bytes::ZERO, "0 B"),
+            (Bytes(1023), "1023 B"),
+            (Bytes::mib(2), "2 MiB"),
+            (Bytes::mib(81_559), "79.6 GiB"),
+            (Bytes(Bytes::gib(80).0 - 1), "79.9 GiB"),
+            (Bytes(u64::MAX), "16383.9 PiB"),
+        ] {
+            assert_eq!(bytes.to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn amounts_saturate() {
+        assert_eq!(Bytes::gib(u64::MAX), Bytes(u64::MAX));
+        assert_eq!(
+            [Bytes(u64::MAX), Bytes(1)].into_iter().sum::<Bytes>(),
+            Bytes(u64::MAX)
+        );
+        assert_eq!(Bytes(1).saturating_sub(Bytes(2)), Bytes::ZERO);
+    }
+
+    #[test]
+    fn addresses_are_read_as_tools_write_them() {
+        let address = |text: &str| text.parse::<PciAddress>();
+        assert_eq!(
+            address("00000000:1B:00.0").unwrap().to_string(),
+            "0000:1b:00.0"
+        );
+        assert!(address("ffff:00:00.0").unwrap() < address("10000:00:00.0").unwrap());
+        for bad in [
+            "",
+            "17:00.0",
+            "0000:100:00.0",
+            "0000:00:20.0",
+            "0000:00:00.8",
+            "+0:00:00.0",
+        ] {
+            assert!(address(bad).is_err(), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_printed_address_parses_back(domain: u32, bus: u8, device in 0u8..32, function in 0u8..8) {
+            let address = PciAddress { domain, bus, device, function };
+            prop_assert_eq!(address.to_string().parse(), Ok(address));
+        }
+    }
+}

@@ -2,6 +2,8 @@
 
 mod builder;
 mod layouts;
+#[cfg(test)]
+mod tests;
 
 use crate::Machine;
 

@@ -2,6 +2,8 @@
 
 mod identify;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -105,7 +105,26 @@ pub(super) fn read_folder(folder: &Path, errors: &mut Errors) -> Vec<Device> {
         Vec::new()
     });
     for path in paths {
-        for device in read_spec(&path).unwrap_or_else(|error| vec![Err(error)]) {
+        let spec = read_spec(&path);
+        // Runtimes read only these two endings, so they could not resolve another file's devices.
+        if !path
+            .extension()
+            .is_some_and(|ending| ending == "json" || ending == "yaml")
+        {
+            if spec.is_ok_and(|devices| !devices.is_empty()) {
+                let problem =
+                    "runtimes ignore it unless its name ends in .json or .yaml".to_owned();
+                errors.add(
+                    &path,
+                    CdiError::Invalid {
+                        path: path.clone(),
+                        problem,
+                    },
+                );
+            }
+            continue;
+        }
+        for device in spec.unwrap_or_else(|error| vec![Err(error)]) {
             match device {
                 Ok(device) => devices.push(device),
                 Err(error) => errors.add(&path, error),
@@ -115,15 +134,19 @@ pub(super) fn read_folder(folder: &Path, errors: &mut Errors) -> Vec<Device> {
     devices
 }
 
-/// Runtimes read only these two endings.
+/// The files that look like specs, but for those of claims.
 fn spec_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name();
-        let name = name.to_string_lossy();
+        let name = name.to_string_lossy().to_ascii_lowercase();
         let is_claim = CLAIM_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-        if !is_claim && (name.ends_with(".json") || name.ends_with(".yaml")) {
+        if !is_claim
+            && [".json", ".yaml", ".yml"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+        {
             paths.push(entry.path());
         }
     }

@@ -16,6 +16,8 @@ mod memory_kinds;
 mod nodes;
 mod parse;
 mod pci;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -1,0 +1,4 @@
+mod broken;
+mod cpus;
+mod devices;
+mod memory;
