@@ -17,6 +17,7 @@ mod control_plane;
 mod files;
 mod guest;
 mod image;
+mod machines;
 mod sandbox;
 pub mod setup;
 mod tarball;
@@ -26,6 +27,7 @@ mod workspace;
 pub use control_plane::ControlPlane;
 pub use guest::{BUSYBOX_IMAGE, Guest};
 pub use image::{check_image_name, write_image};
+pub use machines::{SharedMachine, shared_machines};
 pub use wait::{wait_for, wait_for_interrupt};
 pub use workspace::{
     Profile, VERSION, cargo, numaloom_binary, shared_data, target_dir, workspace_root,

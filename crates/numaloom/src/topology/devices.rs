@@ -40,7 +40,10 @@ pub(super) fn by_root(machine: &Machine, node: Option<NumaId>) -> Vec<Tree> {
 }
 
 fn gpu_line(gpu: &Gpu) -> Tree {
-    let by_id = || format!("{} {:04x}", gpu.vendor_name(), gpu.device_id);
+    let by_id = || match gpu.device_id {
+        0 => gpu.vendor_name(),
+        id => format!("{} device {id:04x}", gpu.vendor_name()),
+    };
     let mut facts = vec![gpu.product_name.clone().unwrap_or_else(by_id)];
     facts.extend(gpu.memory.map(|memory| memory.to_string()));
     facts.extend(gpu.link_group.clone());

@@ -16,6 +16,9 @@ const MAX_DETAILED_NODES: usize = 8;
 /// With more caches than this in a node, they are counted and not listed.
 const MAX_LISTED_CACHES: usize = 8;
 
+/// With more CPUs than this at even steps, only the first three and the last are shown.
+const MAX_LISTED_CPUS: usize = 12;
+
 /// The picture, with terminal styles.
 pub(super) fn draw(machine: &Machine) -> String {
     let (with_cpus, cpuless): (Vec<_>, Vec<_>) = machine
@@ -95,14 +98,18 @@ fn brief_nodes(machine: &Machine, nodes: &[&NumaNode]) -> Tree {
         [
             format!("NUMA node {}", node.id),
             format!("{} {sockets}", plural(sockets.len(), "socket")),
-            format!("{} {}", plural(node.cpus.len(), "CPU"), node.cpus),
+            format!(
+                "{} {}",
+                plural(node.cpus.len(), "CPU"),
+                abridged(&node.cpus)
+            ),
         ]
     };
     let table: Vec<[String; 3]> = nodes.iter().map(cells).collect();
     let widths = [0, 1, 2].map(|column| {
         table
             .iter()
-            .map(|cells| cells[column].len())
+            .map(|cells| cells[column].chars().count())
             .max()
             .unwrap_or(0)
     });
@@ -202,7 +209,8 @@ fn caches(machine: &Machine, cpus: &CpuSet) -> Vec<Tree> {
     }) {
         let label = level.map_or("Cache".to_owned(), |level| format!("L{level} cache"));
         let size = size.map_or("size unknown".to_owned(), |size| size.to_string());
-        if alike.len() > 1 && (ids.len() > MAX_LISTED_CACHES || sharers == 1) {
+        let are_private = alike.iter().all(|(_, shared)| cores(machine, shared) == 1);
+        if alike.len() > 1 && (are_private || ids.len() > MAX_LISTED_CACHES) {
             let text = format!(
                 "{} × {size}, each for {}",
                 alike.len(),
@@ -215,7 +223,7 @@ fn caches(machine: &Machine, cpus: &CpuSet) -> Vec<Tree> {
             let scope = if shared == cpus {
                 String::new()
             } else if shared.is_subset(cpus) {
-                format!(" for {shared}")
+                format!(" for {}", abridged(shared))
             } else {
                 ", shared with other nodes".to_owned()
             };
@@ -227,7 +235,7 @@ fn caches(machine: &Machine, cpus: &CpuSet) -> Vec<Tree> {
 
 fn memory(node: &NumaNode) -> String {
     let kind = match node.kind {
-        _ if node.memory == Bytes::ZERO => return "no memory".to_owned(),
+        _ if node.memory == Bytes::ZERO => return "0 B".to_owned(),
         MemoryKind::Dram => "",
         MemoryKind::Hbm => " of HBM",
         MemoryKind::Cxl => " of CXL memory",
@@ -252,9 +260,27 @@ fn row(style: Style, label: &str, text: &str) -> Tree {
 
 fn cpu_list(machine: &Machine, cpus: &CpuSet) -> String {
     format!(
-        "{cpus} {}",
+        "{} {}",
+        abridged(cpus),
         paint(FAINT, format!("({})", count(cores(machine, cpus), "core")))
     )
+}
+
+/// Some firmware deals CPUs out to the nodes in turn. Such a list is cut to `0,2,4,…,110`.
+fn abridged(cpus: &CpuSet) -> String {
+    let ids: Vec<u32> = cpus.iter().map(u32::from).collect();
+    match ids[..] {
+        [first, second, third, .., last]
+            if ids.len() > MAX_LISTED_CPUS
+                && second - first > 1
+                && ids
+                    .windows(2)
+                    .all(|pair| pair[1] - pair[0] == second - first) =>
+        {
+            format!("{first},{second},{third},…,{last}")
+        }
+        _ => cpus.to_string(),
+    }
 }
 
 fn members<'a>(machine: &'a Machine, cpus: &'a CpuSet) -> impl Iterator<Item = &'a Cpu> {
