@@ -171,7 +171,18 @@ impl Guest {
     }
 
     fn start_node(&self) -> Result<()> {
-        self.run("for cpu in 2 3 4 5 6 7; do echo 1 > /sys/devices/system/cpu/cpu$cpu/online || exit; done")?;
+        // The kubelet looks for the device that the kernel names in the mount table.
+        self.run("ln -s nvme0n1 /dev/root")?;
+        // What can be done before the other CPUs come online is quicker then.
+        self.run("systemctl start dbus containerd")?;
+        self.run(&format!(
+            "ctr -n k8s.io images import {}",
+            seed::BUSYBOX_ARCHIVE
+        ))?;
+        let online = self.run(
+            "cd /sys/devices/system/cpu; for cpu in cpu[1-7]; do echo 1 > $cpu/online; done; cat online",
+        )?;
+        ensure!(online.trim() == "0-7", "the online CPUs are {online}");
         for (node, gpu) in GPUS.iter().enumerate() {
             let pool = format!(
                 "/sys/devices/system/node/node{node}/hugepages/hugepages-2048kB/nr_hugepages"
@@ -184,12 +195,7 @@ impl Guest {
             // It reads like /dev/zero.
             self.run(&format!("mknod -m 666 {} c 1 5", gpu.device_node))?;
         }
-        self.run("systemctl start containerd kubelet")?;
-        self.run(&format!(
-            "ctr -n k8s.io images import {}",
-            seed::BUSYBOX_ARCHIVE
-        ))
-        .map(drop)
+        self.run("systemctl start kubelet").map(drop)
     }
 }
 

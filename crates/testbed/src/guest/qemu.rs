@@ -20,7 +20,7 @@ pub(super) fn arguments(ports: &Ports) -> Vec<String> {
     // reuse translated code.
     let kernel_arguments = format!(
         "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 maxcpus=2 norandmaps nokaslr mitigations=off \
-         audit=0 apparmor=0 init_on_alloc=0 nowatchdog cryptomgr.notests no_timer_check tsc=reliable \
+         audit=0 apparmor=0 selinux=0 init_on_alloc=0 nowatchdog cryptomgr.notests no_timer_check tsc=reliable \
          init=/bin/sh -- -c \"{FIRST_PROGRAM}\""
     );
     let mut arguments =

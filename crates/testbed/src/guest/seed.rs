@@ -50,6 +50,12 @@ fn add_system(seed: &mut Tarball, shell: &Shell) {
         "[Unit]\nStartLimitIntervalSec=0\n[Service]\nWatchdogSec=0\nTimeoutStartSec=300\n",
     );
 
+    // The host may have fewer CPUs than the guest, and then Go's idle threads spin against each other.
+    seed.file(
+        "/etc/systemd/system.conf.d/testbed.conf",
+        "[Manager]\nDefaultEnvironment=GOMAXPROCS=1 GOGC=400\n",
+    );
+
     // The boot ends with this service. There are no logins, and the host starts the rest.
     seed.program("/usr/local/bin/testbed-shell", shell.server());
     let network = network::commands().map(|command| format!("ExecStartPre={command}\n"));
