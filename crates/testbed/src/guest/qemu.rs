@@ -6,8 +6,8 @@ use super::network::{self, Ports};
 use super::{GPUS, MEMORY_PER_NODE};
 
 /// The kernel's first program lays the seed over the stock disk, and hands over to systemd.
-const FIRST_PROGRAM: &str = "mount -t devtmpfs dev /dev; until [ -b /dev/nvme0n2 ]; do sleep 0.1; done; \
-                             tar -xmf /dev/nvme0n2 -C / && exec /sbin/init";
+const FIRST_PROGRAM: &str = "mount -t devtmpfs dev /dev && /sbin/modprobe virtio_blk && \
+                             tar -xmf /dev/vda -C / && exec /sbin/init";
 
 /// The files that these name are in the scratch folder, so that no path needs QEMU's quoting.
 pub(super) fn arguments(ports: &Ports) -> Vec<String> {
@@ -36,15 +36,13 @@ pub(super) fn arguments(ports: &Ports) -> Vec<String> {
     add("-kernel", "vmlinuz");
     add("-append", &kernel_arguments);
 
-    add("-device", "nvme,id=disks,serial=testbed");
-    for (namespace, file) in [(1, "root.ext4"), (2, "seed.tar")] {
-        let drive = format!("if=none,id=disk{namespace},file={file},format=raw,snapshot=on");
-        add("-drive", &drive);
-        add(
-            "-device",
-            &format!("nvme-ns,drive=disk{namespace},nsid={namespace}"),
-        );
-    }
+    // Two kinds of disk, since two of a kind get their names in either order.
+    add(
+        "-drive",
+        "if=none,id=root,file=root.ext4,format=raw,snapshot=on",
+    );
+    add("-device", "nvme,drive=root,serial=root");
+    add("-drive", "if=virtio,file=seed.tar,format=raw,readonly=on");
     add("-netdev", &network::qemu_backend("net", ports));
     add("-device", "virtio-net-pci,netdev=net,romfile=");
 
