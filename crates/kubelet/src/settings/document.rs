@@ -16,6 +16,8 @@ const HEADER: [(&str, &str); 2] = [
 ];
 const DEFAULT_MEMORY_AVAILABLE: &str = "100Mi";
 const MERGE_DEFAULTS: &str = "mergeDefaultEvictionSettings";
+const NOT_A_MAP: &str = "the file does not start with a map of fields in YAML or JSON; \
+    look for stray text, a // comment, or a colon with no plain space after it";
 
 type Object = Map<String, Value>;
 
@@ -107,10 +109,7 @@ impl Document {
                 return Err(SettingsError::document(&origin, "the file is empty"));
             }
             Some(_) => {
-                return Err(SettingsError::document(
-                    &origin,
-                    "the file is not a KubeletConfiguration in YAML or JSON",
-                ));
+                return Err(SettingsError::document(&origin, NOT_A_MAP));
             }
         };
         let document = Self { origin, fields };

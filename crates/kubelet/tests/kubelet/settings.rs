@@ -227,6 +227,7 @@ fn errors_name_the_file_and_field_or_the_flag() {
     }
     for (text, expected) in [
         ("", "/k: the file is empty"),
+        ("// a comment\n{}", "/k: the file does not start with a map"),
         ("# nothing\n", "/k: the file is empty"),
         (&HEADER[..42], "/k: kind: is missing"),
         (&HEADER[..55], "/k: kind: is \"Kubelet\""),
