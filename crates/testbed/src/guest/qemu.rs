@@ -42,7 +42,11 @@ pub(super) fn arguments(ports: &Ports) -> Vec<String> {
         "if=none,id=root,file=root.ext4,format=raw,snapshot=on",
     );
     add("-device", "nvme,drive=root,serial=root");
-    add("-drive", "if=virtio,file=seed.tar,format=raw,readonly=on");
+    add(
+        "-drive",
+        "if=none,id=seed,file=seed.tar,format=raw,readonly=on",
+    );
+    add("-device", "virtio-blk-pci,drive=seed");
     add("-netdev", &network::qemu_backend("net", ports));
     add("-device", "virtio-net-pci,netdev=net,romfile=");
 
