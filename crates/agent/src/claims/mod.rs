@@ -1,0 +1,59 @@
+//! Prepare and unprepare, and which pods a prepared claim serves.
+
+mod driver;
+mod hugepages;
+mod lookup;
+mod pods;
+mod prepare;
+mod turns;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+
+use crate::cluster::{self, Backoff};
+use crate::error::describe;
+pub(crate) use pods::Pods;
+pub(crate) use prepare::Claims;
+
+/// Watches this node's pods, and passes a claim on to a pod that came after its prepare.
+///
+/// The kubelet prepares a claim once, however many pods use it, so no call of its tells us about those.
+pub(crate) async fn follow_pods(claims: &Arc<Claims>) {
+    let node = &claims.node;
+    let selector = format!("spec.nodeName={}", node.options.node_name);
+    let watch = cluster::watch(Api::<Pod>::all(claims.client.clone()), &selector, |event| {
+        if let Ok(event) = event {
+            node.pods.send_if_modified(|pods| pods.apply(event));
+        }
+    });
+    let pass_on = async {
+        let (mut pods, mut ledger) = (node.pods.subscribe(), node.ledger.subscribe());
+        let fresh_backoff = || Backoff::up_to(Duration::from_secs(10));
+        let mut backoff = fresh_backoff();
+        loop {
+            let wanted = pods
+                .borrow_and_update()
+                .claims_with_newcomers(&ledger.borrow_and_update());
+            let mut failed = false;
+            for claim in wanted {
+                if let Err(error) = claims.refresh(&claim).await {
+                    tracing::warn!(%claim, "cannot tell which pods use the claim: {}", describe(&error));
+                    failed = true;
+                }
+            }
+            if failed {
+                backoff.pause().await;
+                continue;
+            }
+            backoff = fresh_backoff();
+            tokio::select! {
+                _ = pods.changed() => {}
+                _ = ledger.changed() => {}
+            }
+        }
+    };
+    tokio::join!(watch, pass_on);
+}

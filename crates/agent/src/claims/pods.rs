@@ -1,0 +1,195 @@
+//! This node's unfinished pods that name claims, as the API server has them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::runtime::watcher::Event;
+use numaloom_api::{ContainerRequests, claims_of};
+use numaloom_placement::{ClaimId, Hold, Ledger, User};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct PodClaims {
+    uid: String,
+    namespace: String,
+    name: String,
+    /// By the ResourceClaim's name.
+    claims: BTreeMap<String, ContainerRequests>,
+}
+
+impl PodClaims {
+    /// `None` for a pod that has finished, or names no claim.
+    pub(super) fn of(pod: &Pod) -> Option<Self> {
+        let phase = pod
+            .status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref());
+        let claims = claims_of(pod);
+        if claims.is_empty() || matches!(phase, Some("Succeeded" | "Failed")) {
+            return None;
+        }
+        Some(Self {
+            uid: pod.uid()?,
+            namespace: pod.namespace()?,
+            name: pod.name_any(),
+            claims,
+        })
+    }
+
+    fn containers_naming(&self, claim: &ClaimId) -> Option<&ContainerRequests> {
+        self.claims
+            .get(&claim.name)
+            .filter(|_| self.namespace == claim.namespace)
+    }
+
+    pub(super) fn as_user_of(&self, claim: &ClaimId) -> Option<User> {
+        Some(User::new(
+            self.uid.clone(),
+            self.name.clone(),
+            self.containers_naming(claim)?.clone(),
+        ))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    by_uid: BTreeMap<String, PodClaims>,
+    /// A list that is still arriving.
+    listing: BTreeMap<String, PodClaims>,
+}
+
+impl Pods {
+    /// Returns whether anything changed.
+    pub(crate) fn apply(&mut self, event: Event<Pod>) -> bool {
+        match event {
+            Event::Init => self.listing.clear(),
+            Event::InitApply(pod) => self
+                .listing
+                .extend(PodClaims::of(&pod).map(|pod| (pod.uid.clone(), pod))),
+            Event::InitDone => {
+                self.by_uid = std::mem::take(&mut self.listing);
+                return true;
+            }
+            Event::Apply(pod) => return self.set(&pod, PodClaims::of(&pod)),
+            Event::Delete(pod) => return self.set(&pod, None),
+        }
+        false
+    }
+
+    fn set(&mut self, pod: &Pod, claims: Option<PodClaims>) -> bool {
+        let uid = pod.uid().unwrap_or_default();
+        let before = match claims.clone() {
+            Some(claims) => self.by_uid.insert(uid, claims),
+            None => self.by_uid.remove(&uid),
+        };
+        before != claims
+    }
+
+    pub(super) fn get(&self, uid: &str) -> Option<&PodClaims> {
+        self.by_uid.get(uid)
+    }
+
+    /// The holds that a pod names, does not have yet, and could be given.
+    pub(super) fn claims_with_newcomers(&self, ledger: &Ledger) -> Vec<ClaimId> {
+        let taken = |hold: &Hold| {
+            hold.serves_one_pod()
+                && hold
+                    .users
+                    .iter()
+                    .any(|user| self.by_uid.contains_key(&user.uid))
+        };
+        let wanted = |hold: &Hold| {
+            self.by_uid.values().any(|pod| {
+                pod.containers_naming(&hold.claim).is_some() && hold.user(&pod.uid).is_none()
+            })
+        };
+        ledger
+            .holds()
+            .filter(|hold| !taken(hold) && wanted(hold))
+            .map(|hold| hold.claim.clone())
+            .collect()
+    }
+
+    /// Why this pod's containers must not start: it names CPUs or memory that another pod has.
+    pub(crate) fn refusal(&self, ledger: &Ledger, pod_uid: &str) -> Option<String> {
+        let pod = self.by_uid.get(pod_uid)?;
+        let named: Vec<_> = ledger
+            .holds()
+            .filter(|hold| pod.containers_naming(&hold.claim).is_some())
+            .collect();
+        // An earlier claim of the same name may not have been unprepared yet.
+        let served = |name: &str| {
+            named
+                .iter()
+                .any(|hold| hold.claim.name == name && hold.user(pod_uid).is_some())
+        };
+        let hold = named
+            .iter()
+            .find(|hold| hold.serves_one_pod() && !served(&hold.claim.name))?;
+        let holder = hold.users.first().map_or("another pod".to_owned(), |user| {
+            format!("pod {}", user.name)
+        });
+        Some(format!(
+            "claim {} holds its CPUs and memory for {holder}, and serves one pod at a time; \
+             wait for that pod to end, or give each pod a claim of its own with a ResourceClaimTemplate",
+            hold.claim
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixture;
+
+    fn pod(name: &str, namespace: &str, phase: &str) -> Event<Pod> {
+        let pod = json!({
+            "metadata": {"name": format!("pod-{name}"), "namespace": namespace, "uid": format!("pod-uid-{name}")},
+            "spec": {"containers": [], "resourceClaims": [{"name": "c", "resourceClaimName": "a"}]},
+            "status": {"phase": phase},
+        });
+        Event::Apply(serde_json::from_value(pod).unwrap())
+    }
+
+    #[test]
+    fn a_second_pod_is_refused_and_is_next_once_the_first_has_ended() {
+        let (mut pods, mut ledger) = (Pods::default(), Ledger::default());
+        ledger.insert(fixture::hold("a", 0));
+        assert!(pods.apply(pod("a", "ns", "Pending")) && !pods.apply(pod("a", "ns", "Running")));
+        pods.apply(pod("b", "ns", "Pending"));
+        pods.apply(pod("c", "elsewhere", "Pending"));
+
+        assert_eq!(
+            (
+                pods.refusal(&ledger, "pod-uid-a"),
+                pods.refusal(&ledger, "pod-uid-c")
+            ),
+            (None, None)
+        );
+        assert!(
+            pods.refusal(&ledger, "pod-uid-b")
+                .unwrap()
+                .starts_with("claim ns/a holds its CPUs and memory for pod pod-a")
+        );
+        assert_eq!(pods.claims_with_newcomers(&ledger), []);
+
+        pods.apply(pod("a", "ns", "Succeeded"));
+        assert_eq!(
+            pods.claims_with_newcomers(&ledger),
+            [fixture::hold("a", 0).claim]
+        );
+    }
+
+    #[test]
+    fn an_earlier_claim_of_the_same_name_refuses_nobody() {
+        let (mut pods, mut ledger) = (Pods::default(), Ledger::default());
+        let mut new = fixture::hold("b", 1);
+        new.claim.name = "a".into();
+        ledger.insert(fixture::hold("a", 0));
+        ledger.insert(new);
+        pods.apply(pod("b", "ns", "Pending"));
+        assert_eq!(pods.refusal(&ledger, "pod-uid-b"), None);
+    }
+}

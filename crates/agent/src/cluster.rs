@@ -1,0 +1,100 @@
+//! Talking to the API server: the client, deadlines and watches.
+
+use std::fmt::Debug;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::Options;
+use crate::error::{Failure, describe};
+
+/// Two requests in a row must fit the 45 s that the kubelet gives a prepare.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Keeps a list of pods from being one large allocation.
+const PAGE_SIZE: u32 = 50;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error(transparent)]
+    Refused(kube::Error),
+    #[error("the API server did not answer within {DEADLINE:?}")]
+    Silent,
+}
+
+pub(crate) async fn connect(options: &Options) -> Result<Client, Failure> {
+    let client = async {
+        let mut config = match &options.kubeconfig {
+            Some(path) => {
+                kube::Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(path)?,
+                    &KubeConfigOptions::default(),
+                )
+                .await?
+            }
+            None => kube::Config::infer().await?,
+        };
+        if let Some(namespace) = &options.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        Ok(Client::try_from(config)?)
+    };
+    client.await.map_err(Failure::Client)
+}
+
+/// One request, with a deadline.
+pub(crate) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    tokio::time::timeout(DEADLINE, request)
+        .await
+        .map_err(|_| ApiError::Silent)?
+        .map_err(ApiError::Refused)
+}
+
+/// Gives `handle` every change to the objects that `fields` selects, or why there is no watch. It never returns.
+pub(crate) async fn watch<K>(
+    api: Api<K>,
+    fields: &str,
+    mut handle: impl FnMut(Result<Event<K>, String>),
+) where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let config = watcher::Config::default()
+        .fields(fields)
+        .page_size(PAGE_SIZE);
+    let mut events = pin!(watcher::watcher(api, config).default_backoff());
+    while let Some(event) = events.next().await {
+        handle(event.map_err(|error| {
+            let cause = describe(std::error::Error::source(&error).unwrap_or(&error));
+            let problem = format!("cannot watch {}: {cause}", K::plural(&()));
+            tracing::warn!("{problem}");
+            problem
+        }));
+    }
+}
+
+/// Pauses between tries that double up to a limit.
+pub(crate) struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub(crate) fn up_to(longest: Duration) -> Self {
+        Self {
+            next: Duration::from_millis(100),
+            longest,
+        }
+    }
+
+    pub(crate) async fn pause(&mut self) {
+        let pause = self.next;
+        self.next = (pause * 2).min(self.longest);
+        tokio::time::sleep(pause).await;
+    }
+}

@@ -1,0 +1,269 @@
+//! The agent's settings file: settings for all nodes, and for groups of them.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// What one node does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub(crate) whole_cores_only: bool,
+    pub(crate) gpus: Gpus,
+    pub(crate) kubelet: Kubelet,
+    pub(crate) slice_padding: Padding,
+    rescan_seconds: Option<std::num::NonZeroU16>,
+}
+
+impl Settings {
+    /// How often the machine, the kubelet's settings and the cgroups are read when nothing prompts it.
+    pub(crate) fn rescan_period(&self) -> Duration {
+        Duration::from_secs(
+            self.rescan_seconds
+                .map_or(10, |seconds| seconds.get().into()),
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Gpus {
+    pub(crate) enabled: bool,
+}
+
+impl Default for Gpus {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Kubelet {
+    pub(crate) source: KubeletSource,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum KubeletSource {
+    #[default]
+    Files,
+    Configz,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Padding {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct GroupEntry {
+    name: String,
+    node_selector: BTreeMap<String, Value>,
+    #[serde(default)]
+    settings: Map<String, Value>,
+}
+
+#[derive(Clone, Debug)]
+struct Group {
+    name: String,
+    labels: BTreeMap<String, String>,
+    settings: Settings,
+}
+
+/// The whole file. Every group is checked at load, so a mistake shows on the first node that reads it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
+    base: Settings,
+    groups: Vec<Group>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error("cannot read the settings file {0:?}")]
+    Read(PathBuf, #[source] io::Error),
+    #[error("the settings file {0:?} is wrong: {1}")]
+    Content(PathBuf, String),
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
+        let mut bytes = Vec::new();
+        let read =
+            File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|error| ConfigError::Read(path.to_owned(), error))?;
+        Self::parse(&bytes).map_err(|problem| ConfigError::Content(path.to_owned(), problem))
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err("it is larger than 1 MiB".to_owned());
+        }
+        let document: Option<Map<String, Value>> = serde_saphyr::from_reader(bytes)
+            .map_err(|error| error.without_snippet().to_string())?;
+        let mut base = Map::new();
+        overlay(&mut base, document.unwrap_or_default());
+        let entries: Vec<GroupEntry> = typed(
+            "nodeGroups",
+            base.remove("nodeGroups")
+                .unwrap_or(Value::Array(Vec::new())),
+        )?;
+
+        let mut config = Self {
+            base: typed("", base.clone().into())?,
+            groups: Vec::new(),
+        };
+        for (index, entry) in entries.into_iter().enumerate() {
+            let mut settings = base.clone();
+            overlay(&mut settings, entry.settings);
+            config.groups.push(Group {
+                name: entry.name,
+                labels: entry
+                    .node_selector
+                    .into_iter()
+                    .map(|(key, value)| (key, label_text(value)))
+                    .collect(),
+                settings: typed(&format!("nodeGroups[{index}].settings"), settings.into())?,
+            });
+        }
+        Ok(config)
+    }
+
+    /// The first group whose labels the node has, and the node's settings.
+    pub(crate) fn for_node(&self, labels: &BTreeMap<String, String>) -> (Option<&str>, &Settings) {
+        let group = self.groups.iter().find(|group| {
+            group
+                .labels
+                .iter()
+                .all(|(key, value)| labels.get(key) == Some(value))
+        });
+        group.map_or((None, &self.base), |group| {
+            (Some(&group.name), &group.settings)
+        })
+    }
+}
+
+/// Lays `top` over `base`, key by key. A key with no value counts as not written.
+fn overlay(base: &mut Map<String, Value>, top: Map<String, Value>) {
+    for (key, value) in top {
+        match value {
+            Value::Null => {}
+            Value::Object(fields) => {
+                let mut under = base
+                    .get(&key)
+                    .and_then(Value::as_object)
+                    .cloned()
+                    .unwrap_or_default();
+                overlay(&mut under, fields);
+                base.insert(key, under.into());
+            }
+            other => drop(base.insert(key, other)),
+        }
+    }
+}
+
+/// Labels are text, but people write `enabled: true`, and nothing at all for an empty one.
+fn label_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+fn typed<T: DeserializeOwned>(place: &str, value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let field = format!("{place}.{}", error.path()).replace(".[", "[");
+        format!("{}: {}", field.trim_matches('.'), error.inner())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = "\
+gpus: {enabled: false}
+kubelet:
+nodeGroups:
+  - name: telco
+    nodeSelector: {role: telco, tuned: true}
+    settings: {wholeCoresOnly: true}
+  - name: any-telco
+    nodeSelector: {role: telco}
+    settings: {gpus: {enabled: true}, rescanSeconds: 1}
+";
+
+    fn settings(file: &[u8], labels: &[(&str, &str)]) -> (Option<String>, bool, bool) {
+        let labels = labels
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        let config = Config::parse(file).unwrap();
+        let (group, settings) = config.for_node(&labels);
+        (
+            group.map(str::to_owned),
+            settings.whole_cores_only,
+            settings.gpus.enabled,
+        )
+    }
+
+    #[test]
+    fn a_node_takes_the_first_matching_group_over_the_base() {
+        let file = FILE.as_bytes();
+        assert_eq!(settings(file, &[]), (None, false, false));
+        assert_eq!(
+            settings(file, &[("role", "telco"), ("tuned", "true")]),
+            (Some("telco".into()), true, false)
+        );
+        assert_eq!(
+            settings(file, &[("role", "telco")]),
+            (Some("any-telco".into()), false, true)
+        );
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let windows = format!("\u{feff}{}", FILE.replace('\n', "\r\n"));
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for file in [windows.as_bytes(), &utf16] {
+            assert_eq!(
+                settings(file, &[("role", "telco")]),
+                (Some("any-telco".into()), false, true)
+            );
+        }
+        assert_eq!(settings(b"# nothing yet\n", &[]), (None, false, true));
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_its_field() {
+        for (file, expected) in [
+            ("wholeCores: true", "wholeCores: unknown field"),
+            ("rescanSeconds: 0", "rescanSeconds: invalid value"),
+            (
+                "nodeGroups: [{name: a}]",
+                "nodeGroups[0]: missing field `nodeSelector`",
+            ),
+            (
+                "nodeGroups: [{name: a, nodeSelector: {}, settings: {kubelet: {source: x}}}]",
+                "nodeGroups[0].settings.kubelet.source: unknown variant",
+            ),
+        ] {
+            let error = Config::parse(file.as_bytes()).unwrap_err();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+}

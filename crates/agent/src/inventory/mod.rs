@@ -1,0 +1,26 @@
+//! What exists on the node, and what of it is offered.
+
+mod assess;
+mod kubelet;
+mod node_facts;
+mod survey;
+
+use numaloom_placement::{Offer, Policy};
+use numaloom_topology::Machine;
+
+use crate::config::Settings;
+pub(crate) use survey::Surveyor;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Inventory {
+    pub(crate) machine: Machine,
+    pub(crate) settings: Settings,
+    pub(crate) policy: Policy,
+    pub(crate) offer: Offer,
+    pub(crate) node_uid: Option<String>,
+    /// Whether the kubelet's CPU manager pins containers. `None` until its settings have been read.
+    pub(crate) kubelet_pins_cpus: Option<bool>,
+    /// Whether the Node and the kubelet's settings have been read. Until then the offer is only a guess, and is
+    /// neither published nor handed out.
+    pub(crate) complete: bool,
+}

@@ -1,0 +1,87 @@
+//! What the agent's tasks share.
+
+use std::sync::Arc;
+
+use numaloom_placement::Ledger;
+use tokio::sync::watch;
+
+use crate::Options;
+use crate::claims::Pods;
+use crate::enforce::Containers;
+use crate::inventory::Inventory;
+use crate::status::{Metrics, Notices, Readiness};
+
+/// All that is known about this node. Each `watch` is both a lock and a way to wait for a change.
+/// None is borrowed across an `await`.
+pub(crate) struct Node {
+    pub(crate) options: Options,
+    /// What exists, and what of it is offered.
+    pub(crate) inventory: watch::Sender<Arc<Inventory>>,
+    /// Who holds what.
+    pub(crate) ledger: watch::Sender<Ledger>,
+    /// The API server's pods of this node that name claims.
+    pub(crate) pods: watch::Sender<Pods>,
+    /// The runtime's containers.
+    pub(crate) containers: watch::Sender<Containers>,
+    /// Whether the runtime asks us about each new container.
+    pub(crate) runtime_connected: watch::Sender<bool>,
+    pub(crate) readiness: Readiness,
+    pub(crate) notices: Notices,
+    pub(crate) metrics: Metrics,
+}
+
+impl Node {
+    pub(crate) fn new(options: Options, inventory: Inventory, ledger: Ledger) -> Self {
+        Self {
+            readiness: Readiness::new(options.enforce),
+            options,
+            inventory: watch::Sender::new(Arc::new(inventory)),
+            ledger: watch::Sender::new(ledger),
+            pods: watch::Sender::default(),
+            containers: watch::Sender::default(),
+            runtime_connected: watch::Sender::new(false),
+            notices: Notices::default(),
+            metrics: Metrics::new(),
+        }
+    }
+
+    pub(crate) fn inventory(&self) -> Arc<Inventory> {
+        self.inventory.borrow().clone()
+    }
+
+    /// Returns once new claims can be served: the offer is final, and containers would be pinned.
+    pub(crate) async fn until_able_to_serve(&self) {
+        // These fail only when the sender is gone, and `self` has it.
+        let _ = self
+            .inventory
+            .subscribe()
+            .wait_for(|inventory| inventory.complete)
+            .await;
+        let _ = self
+            .runtime_connected
+            .subscribe()
+            .wait_for(|connected| *connected || !self.options.enforce)
+            .await;
+    }
+}
+
+/// Stores `value`, and wakes those who wait only if it is new.
+pub(crate) fn replace_if_different<T: PartialEq>(sender: &watch::Sender<T>, value: T) -> bool {
+    sender.send_if_modified(|present| {
+        let differs = *present != value;
+        if differs {
+            *present = value;
+        }
+        differs
+    })
+}
+
+/// Runs file I/O off the agent's thread.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // Cancelled, so the runtime is shutting down and will drop this task too.
+        Err(_) => std::future::pending().await,
+    }
+}

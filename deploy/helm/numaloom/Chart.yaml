@@ -1,0 +1,8 @@
+apiVersion: v2
+name: numaloom
+description: Gives a pod CPUs, memory, hugepages and GPUs from the same NUMA node
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.34.0-0"
+keywords: [dra, nri, numa, gpu, hugepages]
