@@ -171,8 +171,6 @@ impl Guest {
     }
 
     fn start_node(&self) -> Result<()> {
-        // The kubelet looks for the device that the kernel names in the mount table.
-        self.run("ln -s nvme0n1 /dev/root")?;
         // What can be done before the other CPUs come online is quicker then.
         self.run("systemctl start dbus containerd")?;
         self.run(&format!(

@@ -53,7 +53,7 @@ fn add_system(seed: &mut Tarball, shell: &Shell) {
     // The host may have fewer CPUs than the guest, and then Go's idle threads spin against each other.
     seed.file(
         "/etc/systemd/system.conf.d/testbed.conf",
-        "[Manager]\nDefaultEnvironment=GOMAXPROCS=1 GOGC=400\n",
+        "[Manager]\nDefaultEnvironment=GOMAXPROCS=2 GOGC=400\n",
     );
 
     // The boot ends with this service. There are no logins, and the host starts the rest.
@@ -177,7 +177,6 @@ featureGates:
 kubeReserved:
   cpu: 500m
   memory: 256Mi
-localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 runtimeRequestTimeout: 5m
 volumeStatsAggPeriod: 1h
