@@ -35,3 +35,7 @@ spec:
           - name: aligned
         # The same amounts again: the node counts these, and they size the pod's own cgroup.
         limits: {cpu: "2", memory: 256Mi, hugepages-2Mi: 16Mi}
+      volumeMounts:
+        - {name: hugepages, mountPath: /hugepages}
+  volumes:
+    - {name: hugepages, emptyDir: {medium: HugePages}}

@@ -17,9 +17,11 @@ mod control_plane;
 mod files;
 mod guest;
 mod image;
+mod installed;
 mod machines;
 mod sandbox;
 pub mod setup;
+mod simulated;
 mod tarball;
 mod wait;
 mod workspace;
@@ -27,7 +29,9 @@ mod workspace;
 pub use control_plane::ControlPlane;
 pub use guest::{BUSYBOX_IMAGE, Guest};
 pub use image::{check_image_name, write_image};
+pub use installed::{Cgroup, Installed, NAMESPACE};
 pub use machines::{SharedMachine, shared_machines};
+pub use simulated::SimulatedAgent;
 pub use wait::{wait_for, wait_for_interrupt};
 pub use workspace::{
     Profile, VERSION, cargo, numaloom_binary, shared_data, target_dir, workspace_root,

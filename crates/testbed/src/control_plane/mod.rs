@@ -38,6 +38,15 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts one, and returns once pods can be created in the `default` namespace.
     pub fn start() -> Result<Self> {
+        Self::start_with_gates(|_| true)
+    }
+
+    /// Starts one with one of its usual feature gates off.
+    pub fn start_without_gate(gate: &str) -> Result<Self> {
+        Self::start_with_gates(|other| other != gate)
+    }
+
+    fn start_with_gates(is_on: impl Fn(&str) -> bool) -> Result<Self> {
         setup::control_plane()?;
         let (kubectl, helm) = (setup::program("kubectl")?, setup::program("helm")?);
         let sandbox = Sandbox::new("control-plane")?;
@@ -54,8 +63,13 @@ impl ControlPlane {
         };
         plane.write_configuration()?;
 
-        let start =
-            |name, flags: Vec<String>| plane.sandbox.start(name, &setup::program(name)?, &flags);
+        let gates = FEATURE_GATES.map(|gate| format!("{gate}={}", is_on(gate)));
+        let start = |name: &'static str, mut flags: Vec<String>| {
+            if name.starts_with("kube-") {
+                flags.push(format!("--feature-gates={}", gates.join(",")));
+            }
+            plane.sandbox.start(name, &setup::program(name)?, &flags)
+        };
         let wait_for = |what, args: &[&str]| {
             let check = || plane.kubectl(args);
             plane.sandbox.wait_for(what, START_TIMEOUT, check)

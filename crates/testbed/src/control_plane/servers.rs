@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{FEATURE_GATES, SERVICE_NETWORK};
+use super::SERVICE_NETWORK;
 
 pub(super) fn etcd(client_port: u16, peer_port: u16) -> Vec<String> {
     let client = format!("http://127.0.0.1:{client_port}");
@@ -21,7 +21,7 @@ pub(super) fn etcd(client_port: u16, peer_port: u16) -> Vec<String> {
 }
 
 pub(super) fn api_server(port: u16, etcd_port: u16, audit_log: &Path) -> Vec<String> {
-    let mut flags = with_gates(&[
+    let mut flags = owned(&[
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
@@ -55,7 +55,7 @@ pub(super) fn api_server(port: u16, etcd_port: u16, audit_log: &Path) -> Vec<Str
 }
 
 pub(super) fn controller_manager() -> Vec<String> {
-    with_gates(&[
+    owned(&[
         "--kubeconfig=controller-manager.kubeconfig",
         "--secure-port=0",
         "--leader-elect=false",
@@ -69,7 +69,7 @@ pub(super) fn controller_manager() -> Vec<String> {
 }
 
 pub(super) fn scheduler() -> Vec<String> {
-    with_gates(&[
+    owned(&[
         "--kubeconfig=scheduler.kubeconfig",
         "--secure-port=0",
         "--leader-elect=false",
@@ -89,8 +89,6 @@ pub(super) fn egress_selector(socket: &Path) -> Value {
     })
 }
 
-fn with_gates(flags: &[&str]) -> Vec<String> {
-    let gates = FEATURE_GATES.map(|gate| format!("{gate}=true")).join(",");
-    let flags = flags.iter().map(|flag| (*flag).to_owned());
-    flags.chain([format!("--feature-gates={gates}")]).collect()
+fn owned(flags: &[&str]) -> Vec<String> {
+    flags.iter().map(|flag| (*flag).to_owned()).collect()
 }
