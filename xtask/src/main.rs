@@ -1,5 +1,7 @@
 //! `cargo xtask`: the project's chores, each with its own set-up.
 
+mod bench;
+mod demo;
 mod image;
 mod isolation;
 mod test;
@@ -12,14 +14,20 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Start a real cluster with a two-NUMA node, install the chart, and show what pods get
+    Demo(demo::Args),
     /// Run the linters and the tests
     Test(test::Args),
     /// Write the container image as an OCI archive, with no container engine
     Image(image::Args),
+    /// Measure a release build's speed and memory
+    Bench,
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
+        Task::Bench => bench::run(),
         Task::Test(args) => test::run(&args),
         Task::Image(args) => image::run(&args),
     };

@@ -138,6 +138,16 @@ impl Installed {
         Ok(text.replace("image: busybox", &format!("image: {BUSYBOX_IMAGE}")))
     }
 
+    /// Starts the pod of `examples/aligned-pod.yaml` under another name, and waits until it runs.
+    pub fn start_aligned_pod(&self, name: &str) -> Result<()> {
+        let header = |name| format!("kind: Pod\nmetadata:\n  name: {name}\n");
+        let manifest = self
+            .example("aligned-pod.yaml")?
+            .replace(&header("aligned"), &header(name));
+        self.plane.apply(&manifest)?;
+        self.wait_for_pod(name)
+    }
+
     /// Waits until all of a pod's containers run.
     pub fn wait_for_pod(&self, pod: &str) -> Result<()> {
         let running = wait_for(&format!("pod {pod} to run"), PATIENCE, || {

@@ -36,18 +36,12 @@ fn assert_aligned(node: &Node, pod: &str, numa_node: u32, cpus: &str, gpu: &str)
 fn two_aligned_pods_get_a_numa_node_each_and_an_ordinary_pod_makes_room() -> Result<()> {
     let node = Node::take()?;
     let ordinary = node.ordinary()?;
-    let example = node.example("aligned-pod.yaml")?;
 
-    node.plane.apply(&example)?;
-    node.wait_for_pod("aligned")?;
+    node.start_aligned_pod("aligned")?;
     assert_eq!(ordinary.read("cpuset.cpus.effective")?, "0-1,4-7");
     assert_aligned(&node, "aligned", 0, "2-3", "0000:41:00.0")?;
 
-    node.plane.apply(&example.replace(
-        "Pod\nmetadata:\n  name: aligned",
-        "Pod\nmetadata:\n  name: second",
-    ))?;
-    node.wait_for_pod("second")?;
+    node.start_aligned_pod("second")?;
     assert_aligned(&node, "second", 1, "4-5", "0000:81:00.0")?;
     assert_eq!(
         node.exec(

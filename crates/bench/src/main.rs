@@ -1,0 +1,63 @@
+//! Measures the binary that its one argument names. It asserts no figure.
+
+mod agent;
+mod discovery;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let binary = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .context("run this with `cargo xtask bench`")?,
+    );
+    report("binary, stripped", mib(std::fs::metadata(&binary)?.len()));
+    // First, while no cluster competes for the CPUs.
+    discovery::measure(&binary)?;
+    agent::measure(&binary).await
+}
+
+fn report(what: &str, figure: impl Display) {
+    println!("{what:<52} {figure}");
+}
+
+fn mib(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
+#[derive(Default)]
+struct Samples(Vec<Duration>);
+
+impl Samples {
+    /// In milliseconds, by the nearest rank.
+    fn percentile(&self, percent: usize) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort();
+        let rank = (sorted.len() * percent).div_ceil(100);
+        sorted
+            .get(rank.saturating_sub(1))
+            .map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
+    }
+}
+
+impl Display for Samples {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (tail, percent) = if self.0.len() >= 100 {
+            ("p99", 99)
+        } else {
+            ("max", 100)
+        };
+        write!(
+            f,
+            "median {:.1} ms, {tail} {:.1} ms, of {}",
+            self.percentile(50),
+            self.percentile(percent),
+            self.0.len()
+        )
+    }
+}
