@@ -24,6 +24,11 @@ impl Capacity {
         }
     }
 
+    /// Its name in a pod's resources.
+    pub(crate) fn resource_name(self) -> String {
+        self.name().replace('_', "-")
+    }
+
     /// Reads a name, with or without our domain before it.
     pub(crate) fn parse(name: &str) -> Option<Self> {
         match name

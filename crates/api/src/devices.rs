@@ -37,6 +37,15 @@ pub(crate) fn devices(offer: &Offer, simulated: bool) -> Vec<Device> {
     zones.chain(gpus).map(mark).collect()
 }
 
+/// As much of `text` as an attribute holds.
+pub(crate) fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_STRING_BYTES)]
+}
+
+pub(crate) fn text_attribute<'a>(device: &'a Device, name: &str) -> Option<&'a str> {
+    device.attributes.as_ref()?.get(name)?.string.as_deref()
+}
+
 /// A device's attributes. What is not known is left out, so that it matches nothing.
 pub(crate) struct Attributes(pub(crate) BTreeMap<String, DeviceAttribute>);
 
@@ -47,7 +56,7 @@ impl Attributes {
 
     fn text(mut self, name: &str, value: Option<&str>) -> Self {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
-            let string = Some(value[..value.floor_char_boundary(MAX_STRING_BYTES)].to_owned());
+            let string = Some(shortened(value).to_owned());
             self.0.insert(
                 name.to_owned(),
                 DeviceAttribute {

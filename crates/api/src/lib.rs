@@ -2,6 +2,7 @@
 //!
 //! Everything here is a pure function between Kubernetes' types and those of `numaloom-placement`.
 
+mod accounting;
 mod allocation;
 mod capacity;
 mod claim_config;
@@ -10,6 +11,10 @@ mod padding;
 mod pod_claims;
 mod slices;
 
+pub use accounting::{
+    AccountingSettings, GpuOverhead, HostAmounts, MODE_CONFIG_MAP, Mode, ModeRecord, ModeSetting,
+    declare_costs, declares_costs, kubelet_counts_claims,
+};
 pub use allocation::{AllocationError, demands};
 pub use padding::needs_padding;
 pub use pod_claims::{ContainerRequests, claims_of};
