@@ -88,6 +88,17 @@ impl Quantity {
         Self::in_range(self.nanos.checked_mul(count.into())?, self.format)
     }
 
+    /// The product, rounded away from zero, or `None` on overflow. It prints like `self`.
+    pub(crate) fn checked_scale(self, factor: Self) -> Option<Self> {
+        // Split, because the product of two counts of billionths need not fit 128 bits.
+        let (nanos, by) = (self.nanos.unsigned_abs(), factor.nanos.unsigned_abs());
+        let whole = nanos.checked_mul(by / NANOS_PER_UNIT)?;
+        let fraction = (nanos * (by % NANOS_PER_UNIT)).div_ceil(NANOS_PER_UNIT);
+        let product = i128::try_from(whole.checked_add(fraction)?).ok()?;
+        let sign = self.nanos.signum() * factor.nanos.signum();
+        Self::in_range(sign * product, self.format)
+    }
+
     const fn scaled(count: u64, nanos_each: u128, format: Format) -> Self {
         let nanos = (count as u128 * nanos_each).cast_signed();
         Self { nanos, format }
