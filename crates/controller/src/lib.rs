@@ -1,0 +1,1 @@
+//! numaloom's cluster-wide daemon.

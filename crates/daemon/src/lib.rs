@@ -1,0 +1,11 @@
+//! What numaloom's two daemons, the agent and the controller, both need. It knows nothing of devices or claims.
+
+pub mod cluster;
+mod error;
+pub mod event;
+pub mod http;
+mod readiness;
+pub mod settings;
+
+pub use error::{StartError, describe};
+pub use readiness::Readiness;
