@@ -94,7 +94,7 @@ impl Footprint {
         let containers = containers.collect::<Result<_, Error>>()?;
         let qos = QosClass::of(&spec);
         Ok(Self {
-            cgroup: Cgroup::of_pod(&spec, qos, &requests, &limits)?,
+            cgroup: Cgroup::of_pod(&spec, qos, &claims.total, &requests, &limits)?,
             oom: oom::Inputs::read(pod, &spec, &claims)?,
             requests,
             limits,

@@ -1,13 +1,13 @@
 //! What DRA claims add to a pod's requests, limits and cgroups.
 //!
-//! A device can stand for some of its node's CPUs or memory, or need some beside it. Kubernetes 1.37
-//! counts that against the node (KEP-5517). This crate does the same sums for any driver, exactly
-//! and without I/O, and can make older clusters count them too.
+//! A device can stand for some of its node's CPUs or memory, or need some beside it. Kubernetes
+//! 1.37 counts that against the node (KEP-5517). This crate does the same sums for any driver,
+//! exactly and without I/O, and can make older clusters count them too.
 //!
 //! ```text
-//! pod + claims + slices ──► claim_statuses ──┐                  ┌─► Footprint::of
-//! a pod's own status ─────► reported_statuses ┼─► [ClaimStatus] ─┤
-//! estimates ──────────────► Cost ────────────┘                  └─► emulated::charge
+//! pod + claims + slices ──► claim_statuses ─────┐                  ┌─► Footprint::of
+//! a pod's own status ─────► reported_statuses ──┼─► [ClaimStatus] ─┤
+//! estimates ──────────────► Cost ───────────────┘                  └─► emulated::charge
 //! ```
 //!
 //! ```
@@ -48,8 +48,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Objects are not validated as an API server would. A bad or negative amount, or an overflow, is an
-//! [`Error`] that names the object and the field; nothing is capped.
+//! Objects are not validated as an API server would. A bad or negative amount, or an overflow, is
+//! an [`Error`] that names the object and the field; nothing is capped.
 //!
 //! The binary must choose `k8s-openapi`'s `v1_37` feature. Those types also read older clusters.
 

@@ -77,6 +77,7 @@ pub enum Unresolved {
 /// without a namespace matches any. Only the newest generation of a pool is read.
 ///
 /// A device that was allocated for admin access costs nothing, since it stays free for others.
+/// The scheduler makes no such exception, so its statuses may say more.
 pub fn claim_statuses(
     pod: &Pod,
     claims: &[ResourceClaim],

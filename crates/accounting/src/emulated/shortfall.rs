@@ -59,7 +59,7 @@ impl fmt::Display for Shortfall {
             let parts: Vec<_> = self.gaps.iter().map(describe).collect();
             parts.join(", ")
         };
-        let gaps = list(|it| format!("{} {} of {}", it.resource, it.requested, it.claimed));
+        let gaps = list(|it| format!("{}: {} of {}", it.resource, it.requested, it.claimed));
         write!(
             f,
             "{} requests less than its claims take ({gaps}); ",

@@ -17,6 +17,13 @@ const MIN_QUOTA: u64 = 1000;
 #[non_exhaustive]
 pub struct Cgroup {
     /// 1024 for each CPU, from 2 to 262,144. On cgroup v2 they are turned into a `cpu.weight`.
+    ///
+    /// They follow KEP-5517's walkthroughs, from which the kubelet's source departs in two cases:
+    ///
+    /// | Case | Here | The kubelet |
+    /// |---|---|---|
+    /// | a BestEffort pod that claims CPUs | by its requests, with the claims | 2 |
+    /// | a container with no CPU request or limit, under a pod-level limit | 2 | by that limit |
     pub cpu_shares: u64,
     /// Microseconds in each 100 ms, and at least 1000. `None` is unlimited.
     pub cpu_quota: Option<u64>,
@@ -30,25 +37,30 @@ impl Cgroup {
     pub(super) fn of_pod(
         spec: &Spec<'_>,
         qos: QosClass,
+        claimed: &Resources,
         requests: &Resources,
         limits: &Resources,
     ) -> Result<Self, Error> {
+        // The runtime's overhead alone gives a BestEffort pod no weight.
+        let weight = match (qos, nonzero(claimed, CPU)) {
+            (QosClass::BestEffort, None) => Quantity::ZERO,
+            _ => amount(requests, CPU),
+        };
         let mut held = Resources::new();
-        let mut weight = Quantity::ZERO;
-        if qos != QosClass::BestEffort {
-            weight = amount(requests, CPU);
-            for name in [CPU, MEMORY] {
-                let is_set = |limits| nonzero(limits, name).is_some();
-                let mut each = spec.containers.iter().map(|it| &it.resources.limits);
-                if is_set(&spec.pod_level.limits) || each.all(is_set) {
-                    held.insert(name.to_owned(), amount(limits, name));
-                }
+        for name in [CPU, MEMORY] {
+            let is_set = |limits| nonzero(limits, name).is_some();
+            let mut each = spec.containers.iter().map(|it| &it.resources.limits);
+            if qos != QosClass::BestEffort && (is_set(&spec.pod_level.limits) || each.all(is_set)) {
+                held.insert(name.to_owned(), amount(limits, name));
             }
         }
         let hugepages = requests.iter().filter(|(name, _)| is_hugepages(name));
         held.extend(hugepages.map(|(name, &quantity)| (name.clone(), quantity)));
         Self::new(weight, &held).ok_or_else(|| {
-            let field = "spec.containers[*].resources.limits[cpu]";
+            let field = match nonzero(&spec.pod_level.limits, CPU) {
+                Some(_) => "spec.resources.limits[cpu]",
+                None => "spec.containers[*].resources.limits[cpu]",
+            };
             spec.pod.error(field, ErrorKind::Overflow)
         })
     }
@@ -63,7 +75,7 @@ impl Cgroup {
         let mut held = spec.pod_level.limits.clone();
         held.extend(own.clone());
         let request = container.resources.requests.get(CPU).copied();
-        let weight = request.unwrap_or_else(|| amount(&held, CPU));
+        let weight = request.unwrap_or_else(|| amount(&own, CPU));
 
         // An inherited limit already holds the claims.
         let gained = claims.iter().filter(|(name, _)| {

@@ -31,7 +31,7 @@ impl Inputs {
         if bytes(&spec.pod_level.requests) > 0 {
             let taken = bytes(&super::sum(spec, claims, Side::Requests)?);
             let count = spec.containers.len().max(1) as i128;
-            spare_bytes = (bytes(&spec.pod_level.requests) - taken) / count;
+            spare_bytes = (bytes(&spec.pod_level.requests) - taken).max(0) / count;
         }
         Ok(Self {
             node_critical: class == Some("system-node-critical"),
@@ -57,7 +57,7 @@ impl Footprint {
                 if container.kind == ContainerKind::Sidecar {
                     request = request.max(least_regular.unwrap_or(0));
                 }
-                let request = (request + self.oom.spare_bytes).max(0);
+                let request = request + self.oom.spare_bytes;
                 let score = 1000 - 1000 * request / i128::from(node_memory.get());
                 i32::try_from(score).map_or(BURSTABLE.0, |it| it.clamp(BURSTABLE.0, BURSTABLE.1))
             }

@@ -64,20 +64,13 @@ pub(super) fn find_claim<'a>(
     same.or_else(|| named.find(|it| namespace.is_none() || it.metadata.namespace.is_none()))
 }
 
-/// The containers that use the ResourceClaim of this name.
+/// The containers that name the ResourceClaim of this name. None can name the one that is made for
+/// extended resources, so the scheduler lists none for it.
 pub(super) fn users_of_claim(pod: &Pod, claim: &str) -> Vec<String> {
-    let extended = (pod.status.iter())
-        .flat_map(|it| &it.extended_resource_claim_status)
-        .filter(|it| it.resource_claim_name == claim)
-        .flat_map(|it| &it.request_mappings);
+    let leads_here = |entry: &&PodResourceClaim| target(pod, entry) == Target::Claim(claim);
+    let entries: Vec<_> = entries(pod).filter(leads_here).collect();
     containers(pod)
-        .filter(|container| {
-            entries(pod)
-                .any(|it| names(container, &it.name) && target(pod, it) == Target::Claim(claim))
-                || extended
-                    .clone()
-                    .any(|it| it.container_name == container.name)
-        })
+        .filter(|container| entries.iter().any(|it| names(container, &it.name)))
         .map(|container| container.name.clone())
         .collect()
 }
