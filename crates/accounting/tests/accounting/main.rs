@@ -1,7 +1,5 @@
 //! The library, through its public interface.
-
-// Helpers outside `#[test]` functions may fail the test too.
-#![allow(clippy::unwrap_used)]
+#![cfg(test)]
 
 mod emulated;
 mod errors;
