@@ -12,8 +12,9 @@ mod pod_claims;
 mod slices;
 
 pub use accounting::{
-    AccountingSettings, GpuOverhead, HostAmounts, MODE_CONFIG_MAP, Mode, ModeRecord, ModeSetting,
-    declare_costs, declares_costs, kubelet_counts_claims,
+    AccountingSettings, ClaimSource, Estimate, EstimateError, GpuOverhead, HostAmounts,
+    MODE_CONFIG_MAP, Missing, Mode, ModeRecord, ModeSetting, declare_costs, declares_costs,
+    estimate, kubelet_counts_claims,
 };
 pub use allocation::{AllocationError, demands};
 pub use padding::needs_padding;
