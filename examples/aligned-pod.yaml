@@ -33,8 +33,8 @@ spec:
       resources:
         claims:
           - name: aligned
-        # The same amounts again: the node counts these, and they size the pod's own cgroup.
-        limits: {cpu: "2", memory: 256Mi, hugepages-2Mi: 16Mi}
+        # The claim is added to this. Without a limit, the container could fill its NUMA node.
+        limits: {memory: 16Mi}
       volumeMounts:
         - {name: hugepages, mountPath: /hugepages}
   volumes:

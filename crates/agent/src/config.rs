@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use numaloom_api::AccountingSettings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -21,6 +22,9 @@ pub(crate) struct Settings {
     pub(crate) kubelet: Kubelet,
     pub(crate) slice_padding: Padding,
     rescan_seconds: Option<std::num::NonZeroU16>,
+    /// One for the whole cluster, so no group may set it.
+    #[serde(skip)]
+    pub(crate) accounting: AccountingSettings,
 }
 
 impl Settings {
@@ -122,8 +126,17 @@ impl Config {
                 .unwrap_or(Value::Array(Vec::new())),
         )?;
 
+        let accounting = base.remove("accounting").unwrap_or(Map::new().into());
+        let accounting: AccountingSettings = typed("accounting", accounting)?;
+        let settings_from = |place: &str, fields: Map<String, Value>| {
+            typed(place, fields.into()).map(|settings| Settings {
+                accounting: accounting.clone(),
+                ..settings
+            })
+        };
+
         let mut config = Self {
-            base: typed("", base.clone().into())?,
+            base: settings_from("", base.clone())?,
             groups: Vec::new(),
         };
         for (index, entry) in entries.into_iter().enumerate() {
@@ -136,7 +149,7 @@ impl Config {
                     .into_iter()
                     .map(|(key, value)| (key, label_text(value)))
                     .collect(),
-                settings: typed(&format!("nodeGroups[{index}].settings"), settings.into())?,
+                settings: settings_from(&format!("nodeGroups[{index}].settings"), settings)?,
             });
         }
         Ok(config)
@@ -252,6 +265,14 @@ nodeGroups:
     fn a_mistake_is_named_by_its_field() {
         for (file, expected) in [
             ("wholeCores: true", "wholeCores: unknown field"),
+            (
+                "accounting: {gpuOverhead: [{perPod: {memory: -1Gi}}]}",
+                "accounting.gpuOverhead[0].perPod.memory: ",
+            ),
+            (
+                "nodeGroups: [{name: a, nodeSelector: {}, settings: {accounting: {}}}]",
+                "nodeGroups[0].settings.accounting: unknown field",
+            ),
             ("rescanSeconds: 0", "rescanSeconds: invalid value"),
             (
                 "nodeGroups: [{name: a}]",

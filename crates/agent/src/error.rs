@@ -1,9 +1,9 @@
-//! Why the agent could not start, and errors as one line of text.
+//! Why the agent could not start.
 
-use std::error::Error as StdError;
 use std::io;
 use std::path::PathBuf;
 
+use numaloom_daemon::StartError;
 use numaloom_kubelet::PluginError;
 use numaloom_topology::{DiscoveryError, UnknownMachine};
 
@@ -35,29 +35,10 @@ pub(crate) enum Failure {
     UnknownMachine(UnknownMachine),
     #[error("cannot read the machine")]
     Discovery(#[source] DiscoveryError),
-    #[error("cannot set up a client for the API server")]
-    Client(#[source] Box<dyn StdError + Send + Sync>),
-    #[error("cannot listen on {0:?}")]
-    Listen(String, #[source] io::Error),
+    #[error(transparent)]
+    Start(StartError),
     #[error(transparent)]
     Store(StoreError),
     #[error(transparent)]
     Plugin(PluginError),
-}
-
-/// An error and its causes, on one line that is safe to print.
-pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
-    let mut line = String::new();
-    for cause in std::iter::successors(Some(error), |error| (*error).source()) {
-        let text = match cause.downcast_ref::<kube::Error>() {
-            // Its own text is a dump of the whole status, and its source has the message.
-            Some(kube::Error::Api(_)) => continue,
-            _ => cause.to_string(),
-        };
-        if !line.contains(&text) {
-            line += if line.is_empty() { "" } else { ": " };
-            line += &text;
-        }
-    }
-    line.replace(char::is_control, " ")
 }

@@ -11,8 +11,8 @@
 //! The parts are tasks on one thread, and meet only in `node::Node`. Whatever can block (a disk, sysfs, the API
 //! server) is awaited off that thread, so nothing holds up an answer to the runtime.
 
+mod accounting;
 mod claims;
-mod cluster;
 mod config;
 mod enforce;
 mod environment;
@@ -29,7 +29,8 @@ mod store;
 use std::sync::Arc;
 
 use numaloom_api::DRIVER;
-use numaloom_kubelet::DraPlugin;
+use numaloom_daemon::{cluster, http};
+use numaloom_kubelet::{DraPlugin, PluginError};
 
 use claims::Claims;
 use config::Config;
@@ -53,8 +54,12 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result
         .transpose()
         .map_err(Failure::Config)?;
     let mut surveyor = Surveyor::start(&options, config.unwrap_or_default())?;
-    let client = cluster::connect(&options).await?;
-    let listener = status::bind(options.listen.as_deref()).await?;
+    let client = cluster::connect(options.kubeconfig.as_deref(), options.namespace.as_deref())
+        .await
+        .map_err(Failure::Start)?;
+    let listener = http::listen(options.listen.as_deref())
+        .await
+        .map_err(Failure::Start)?;
 
     let inventory = surveyor.inventory();
     let (store, restored) = Store::open(&options, &inventory.machine).map_err(Failure::Store)?;
@@ -72,13 +77,12 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result
 
     let options = &node.options;
     let claims = Arc::new(Claims::new(node.clone(), client.clone(), store));
-    let plugin = DraPlugin::bind(&options.kubelet_dir, DRIVER, options.pod_uid.as_deref())
-        .map_err(Failure::Plugin)?;
+    let plugin = bind_plugin(options).map_err(Failure::Plugin)?;
     let registration = plugin.registration_status();
     let background = async {
         tokio::join!(
             surveyor.run(&node, &client, registration.clone()),
-            publisher::run(&node, &client),
+            publisher::run(&node, &client, registration.clone()),
             claims::follow_pods(&claims),
             enforce::run(&node),
             status::run(&node, &client, listener, registration.clone()),
@@ -87,5 +91,32 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result
     tokio::select! {
         served = plugin.serve(claims.clone(), shutdown) => Ok(served.map_err(Failure::Plugin)?),
         _ = background => unreachable!("the background tasks never end"),
+    }
+}
+
+fn bind_plugin(options: &Options) -> Result<DraPlugin, PluginError> {
+    let bind = |instance| DraPlugin::bind(&options.kubelet_dir, DRIVER, instance);
+    let uid = options.pod_uid.as_deref();
+    // A whole UID leaves only 31 of a socket path's bytes for the kubelet's folder.
+    let digest = uid.map(|uid| format!("{:08x}", crc32fast::hash(uid.as_bytes())));
+    match bind(uid) {
+        Err(PluginError::BadPath(_)) => bind(digest.as_deref()),
+        bound => bound,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn sockets_fit_under_a_long_kubelet_folder() {
+        let root = tempfile::tempdir_in("/tmp").unwrap();
+        let mut options = Options::new("node");
+        options.kubelet_dir = root.path().join("snap/microk8s/common/var/lib/kubelet");
+        options.pod_uid = Some("0b5c1d52-7a40-4c0e-9f43-5d1f6e2a8c77".into());
+        let _plugin = bind_plugin(&options).unwrap();
+        let registry = std::fs::read_dir(options.kubelet_dir.join("plugins_registry"));
+        assert_eq!(registry.unwrap().count(), 1);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use numaloom_api::Mode;
 use numaloom_placement::Ledger;
 use tokio::sync::watch;
 
@@ -9,7 +10,7 @@ use crate::Options;
 use crate::claims::Pods;
 use crate::enforce::Containers;
 use crate::inventory::Inventory;
-use crate::status::{Metrics, Notices, Readiness};
+use crate::status::{Metrics, Need, Notices, Readiness};
 
 /// All that is known about this node. Each `watch` is both a lock and a way to wait for a change.
 /// None is borrowed across an `await`.
@@ -25,6 +26,8 @@ pub(crate) struct Node {
     pub(crate) containers: watch::Sender<Containers>,
     /// Whether the runtime asks us about each new container.
     pub(crate) runtime_connected: watch::Sender<bool>,
+    /// Who counts claims, and why. `None` until the slices have been published.
+    pub(crate) mode: watch::Sender<Option<(Mode, String)>>,
     pub(crate) readiness: Readiness,
     pub(crate) notices: Notices,
     pub(crate) metrics: Metrics,
@@ -33,13 +36,14 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn new(options: Options, inventory: Inventory, ledger: Ledger) -> Self {
         Self {
-            readiness: Readiness::new(options.enforce),
+            readiness: Readiness::new(Need::all(options.enforce)),
             options,
             inventory: watch::Sender::new(Arc::new(inventory)),
             ledger: watch::Sender::new(ledger),
             pods: watch::Sender::default(),
             containers: watch::Sender::default(),
             runtime_connected: watch::Sender::new(false),
+            mode: watch::Sender::new(None),
             notices: Notices::default(),
             metrics: Metrics::new(),
         }
@@ -51,12 +55,16 @@ impl Node {
 
     /// Returns once new claims can be served: the offer is final, and containers would be pinned.
     pub(crate) async fn until_able_to_serve(&self) {
-        // These fail only when the sender is gone, and `self` has it.
+        // A wait fails only when the sender is gone, and `self` has it.
         let _ = self
             .inventory
             .subscribe()
             .wait_for(|inventory| inventory.complete)
             .await;
+        self.until_runtime_connected().await;
+    }
+
+    pub(crate) async fn until_runtime_connected(&self) {
         let _ = self
             .runtime_connected
             .subscribe()

@@ -32,6 +32,19 @@ settings:
 #     settings: {wholeCoresOnly: true}
 nodeGroups: []
 
+# How claims are counted against nodes. docs/accounting.md describes it.
+accounting:
+  # `native` or `emulated` forces a mode.
+  mode: auto
+  # The most CPUs that any node hands out as one unit. Where unset it is 2 if any node has
+  # wholeCoresOnly, and otherwise 1. Raise it for cores of more than two threads.
+  largestCpuStep: null
+  # What a GPU costs its host. A GPU takes the first entry with its product, or with none.
+  #   - product: NVIDIA H100 80GB HBM3
+  #     perPod: {memory: 1Gi}
+  #     perContainer: {cpu: 100m, memory: 256Mi}
+  gpuOverhead: []
+
 # Where things are on the nodes.
 hostPaths:
   kubeletDir: /var/lib/kubelet
@@ -55,6 +68,35 @@ agent:
     limits: {memory: 256Mi}
   podAnnotations: {}
   podLabels: {}
+
+# docs/controller.md describes it.
+controller:
+  # A cluster needs one. Turn this off in a second release.
+  enabled: true
+  replicas: 2
+  # Serves /healthz, /readyz and /metrics.
+  port: 9477
+  logLevel: info
+  # For a cluster whose API server cannot reach pods' own addresses.
+  hostNetwork: false
+  priorityClassName: system-cluster-critical
+  # Set it to null where the platform assigns one, as OpenShift does.
+  runAsUser: 65532
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  affinity: {}
+  tolerations: []
+  podAnnotations: {}
+  podLabels: {}
+
+webhook:
+  # In the emulated mode without it, a pod's own requests must cover its claims.
+  enabled: true
+  port: 9443
+  # `self-managed`, by the controller, or `cert-manager`.
+  certificates: self-managed
 
 deviceClasses:
   # Turn this off in a second release, for nodes whose hostPaths differ.

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
+use numaloom_daemon::describe;
 use numaloom_kubelet::{ClaimRef, DraDriver, PreparedDevice};
 use numaloom_placement::{ClaimId, Grant};
 
 use super::prepare::{Claims, PrepareError};
-use crate::error::describe;
 use crate::store::device_ids;
 
 impl DraDriver for Claims {

@@ -33,6 +33,8 @@ struct Pool {
     numa_node: NumaId,
     page_size: Bytes,
     needed: Bytes,
+    /// A pod that is between two runs of its containers may have its pages already, in a volume.
+    own_cgroup: Option<PathBuf>,
     /// What other claims were promised, by the cgroup of their pod where that exists yet.
     promised: BTreeMap<Option<PathBuf>, Bytes>,
 }
@@ -48,6 +50,10 @@ pub(super) async fn check(node: &Node, hold: &Hold) -> Result<(), HugepageError>
 
 fn pools(node: &Node, new: &Hold) -> Vec<Pool> {
     let (ledger, containers) = (node.ledger.borrow(), node.containers.borrow());
+    let cgroup_of = |hold: &Hold| {
+        let user = hold.users.first()?;
+        containers.pod_cgroup(&user.uid).map(Path::to_owned)
+    };
     let pool = |((numa_node, page_size), needed)| {
         let mut promised = BTreeMap::new();
         for other in ledger
@@ -55,17 +61,14 @@ fn pools(node: &Node, new: &Hold) -> Vec<Pool> {
             .filter(|other| other.claim.uid != new.claim.uid)
         {
             if let Some(amount) = amounts(other).get(&(numa_node, page_size)) {
-                let cgroup = other
-                    .users
-                    .first()
-                    .and_then(|user| containers.pod_cgroup(&user.uid));
-                *promised.entry(cgroup.map(Path::to_owned)).or_default() += *amount;
+                *promised.entry(cgroup_of(other)).or_default() += *amount;
             }
         }
         Pool {
             numa_node,
             page_size,
             needed,
+            own_cgroup: cgroup_of(new),
             promised,
         }
     };
@@ -98,6 +101,7 @@ impl Pool {
                 hugepages_in_use(cgroup, numa_node, page_size)
             })
         };
+        let needed = needed.saturating_sub(used(&self.own_cgroup));
         let owed = self
             .promised
             .iter()
@@ -134,6 +138,7 @@ mod tests {
             .for_each(|folder| fs::create_dir_all(folder).unwrap());
         fs::write(pages.join("free_hugepages"), "10\n").unwrap();
         let pool = Pool {
+            own_cgroup: None,
             numa_node: NumaId(1),
             page_size: Bytes::mib(2),
             needed: Bytes::mib(16),

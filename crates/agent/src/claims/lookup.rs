@@ -1,19 +1,26 @@
 //! Asks the API server what a claim was allocated, and for whom.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimConsumerReference};
 use kube::{Api, Client};
 use numaloom_api::AllocationError;
+use numaloom_daemon::cluster::{ApiError, ask};
 use numaloom_placement::{ClaimId, Demand, User};
+use tokio::time::timeout;
 
 use super::pods::PodClaims;
-use crate::cluster::{ApiError, ask};
 use crate::node::Node;
+
+const WATCH_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LookupError {
     #[error("cannot get {0}")]
     Api(String, #[source] ApiError),
+    #[error("the agent's watch of this node's pods has not seen its pod {0} yet")]
+    Unwatched(String),
     #[error("no claim of that name and UID exists")]
     Gone,
     #[error(transparent)]
@@ -77,8 +84,15 @@ async fn user(
         pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()) == Some(&node.options.node_name)
     };
     let pod = pod.filter(|pod| pod.metadata.uid.as_ref() == Some(&reference.uid) && is_here(pod));
-    Ok(pod
-        .as_ref()
-        .and_then(PodClaims::of)
-        .and_then(|pod| pod.as_user_of(claim)))
+    let user = (pod.as_ref().and_then(PodClaims::of)).and_then(|pod| pod.as_user_of(claim));
+    if user.is_some() && node.options.enforce {
+        // The runtime is answered from the watch's copy, so the pod's containers must not get ahead of that.
+        let mut pods = node.pods.subscribe();
+        let seen = pods.wait_for(|pods| {
+            (pods.get(&reference.uid)).is_some_and(|pod| pod.as_user_of(claim).is_some())
+        });
+        let lagging = |_| LookupError::Unwatched(reference.name.clone());
+        drop(timeout(WATCH_PATIENCE, seen).await.map_err(lagging)?);
+    }
+    Ok(user)
 }

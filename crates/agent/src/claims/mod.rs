@@ -5,6 +5,7 @@ mod hugepages;
 mod lookup;
 mod pods;
 mod prepare;
+mod refusal;
 mod turns;
 
 use std::sync::Arc;
@@ -12,11 +13,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
+use kube::runtime::watcher::Event;
+use numaloom_daemon::cluster::{self, Backoff};
+use numaloom_daemon::describe;
 
-use crate::cluster::{self, Backoff};
-use crate::error::describe;
+use crate::status::Need;
 pub(crate) use pods::Pods;
 pub(crate) use prepare::Claims;
+pub(crate) use refusal::refusal;
 
 /// Watches this node's pods, and passes a claim on to a pod that came after its prepare.
 ///
@@ -24,11 +28,25 @@ pub(crate) use prepare::Claims;
 pub(crate) async fn follow_pods(claims: &Arc<Claims>) {
     let node = &claims.node;
     let selector = format!("spec.nodeName={}", node.options.node_name);
-    let watch = cluster::watch(Api::<Pod>::all(claims.client.clone()), &selector, |event| {
-        if let Ok(event) = event {
-            node.pods.send_if_modified(|pods| pods.apply(event));
-        }
-    });
+    let mut listed = false;
+    let watch =
+        cluster::watch(
+            Api::<Pod>::all(claims.client.clone()),
+            &selector,
+            |event| match event {
+                Ok(event) => {
+                    if matches!(event, Event::InitDone) {
+                        listed = true;
+                        node.readiness.have(Need::Pods);
+                    }
+                    node.pods.send_if_modified(|pods| pods.apply(event));
+                }
+                Err(problem) if !listed && node.options.enforce => {
+                    node.readiness.wait_for(Need::Pods, problem);
+                }
+                Err(_) => {}
+            },
+        );
     let pass_on = async {
         let (mut pods, mut ledger) = (node.pods.subscribe(), node.ledger.subscribe());
         let fresh_backoff = || Backoff::up_to(Duration::from_secs(10));

@@ -8,13 +8,16 @@ use kube::runtime::watcher::Event;
 use numaloom_api::{ContainerRequests, claims_of};
 use numaloom_placement::{ClaimId, Hold, Ledger, User};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use crate::accounting::billable;
+
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct PodClaims {
     uid: String,
     namespace: String,
     name: String,
     /// By the ResourceClaim's name.
     claims: BTreeMap<String, ContainerRequests>,
+    billable: Box<Pod>,
 }
 
 impl PodClaims {
@@ -33,6 +36,7 @@ impl PodClaims {
             namespace: pod.namespace()?,
             name: pod.name_any(),
             claims,
+            billable: Box::new(billable(pod)),
         })
     }
 
@@ -89,15 +93,13 @@ impl Pods {
         self.by_uid.get(uid)
     }
 
+    /// The parts of a pod that accounting reads.
+    pub(crate) fn billable(&self, uid: &str) -> Option<&Pod> {
+        Some(&self.get(uid)?.billable)
+    }
+
     /// The holds that a pod names, does not have yet, and could be given.
     pub(super) fn claims_with_newcomers(&self, ledger: &Ledger) -> Vec<ClaimId> {
-        let taken = |hold: &Hold| {
-            hold.serves_one_pod()
-                && hold
-                    .users
-                    .iter()
-                    .any(|user| self.by_uid.contains_key(&user.uid))
-        };
         let wanted = |hold: &Hold| {
             self.by_uid.values().any(|pod| {
                 pod.containers_naming(&hold.claim).is_some() && hold.user(&pod.uid).is_none()
@@ -105,13 +107,13 @@ impl Pods {
         };
         ledger
             .holds()
-            .filter(|hold| !taken(hold) && wanted(hold))
+            .filter(|hold| self.sole_holder(hold).is_none() && wanted(hold))
             .map(|hold| hold.claim.clone())
             .collect()
     }
 
-    /// Why this pod's containers must not start: it names CPUs or memory that another pod has.
-    pub(crate) fn refusal(&self, ledger: &Ledger, pod_uid: &str) -> Option<String> {
+    /// A prepared claim that this pod names and has not been given, and the pod as that claim's user.
+    pub(crate) fn lacks<'a>(&self, ledger: &'a Ledger, pod_uid: &str) -> Option<(&'a Hold, User)> {
         let pod = self.by_uid.get(pod_uid)?;
         let named: Vec<_> = ledger
             .holds()
@@ -123,17 +125,14 @@ impl Pods {
                 .iter()
                 .any(|hold| hold.claim.name == name && hold.user(pod_uid).is_some())
         };
-        let hold = named
-            .iter()
-            .find(|hold| hold.serves_one_pod() && !served(&hold.claim.name))?;
-        let holder = hold.users.first().map_or("another pod".to_owned(), |user| {
-            format!("pod {}", user.name)
-        });
-        Some(format!(
-            "claim {} holds its CPUs and memory for {holder}, and serves one pod at a time; \
-             wait for that pod to end, or give each pod a claim of its own with a ResourceClaimTemplate",
-            hold.claim
-        ))
+        let hold = *named.iter().find(|hold| !served(&hold.claim.name))?;
+        Some((hold, pod.as_user_of(&hold.claim)?))
+    }
+
+    /// The unfinished pod that has a claim which only one pod can have.
+    pub(crate) fn sole_holder<'a>(&self, hold: &'a Hold) -> Option<&'a User> {
+        (hold.users.iter())
+            .find(|user| hold.serves_one_pod() && self.by_uid.contains_key(&user.uid))
     }
 }
 
@@ -161,18 +160,10 @@ mod tests {
         pods.apply(pod("b", "ns", "Pending"));
         pods.apply(pod("c", "elsewhere", "Pending"));
 
-        assert_eq!(
-            (
-                pods.refusal(&ledger, "pod-uid-a"),
-                pods.refusal(&ledger, "pod-uid-c")
-            ),
-            (None, None)
-        );
-        assert!(
-            pods.refusal(&ledger, "pod-uid-b")
-                .unwrap()
-                .starts_with("claim ns/a holds its CPUs and memory for pod pod-a")
-        );
+        assert_eq!(pods.lacks(&ledger, "pod-uid-a"), None);
+        assert_eq!(pods.lacks(&ledger, "pod-uid-c"), None);
+        let (hold, _) = pods.lacks(&ledger, "pod-uid-b").unwrap();
+        assert_eq!(pods.sole_holder(hold).unwrap().name, "pod-a");
         assert_eq!(pods.claims_with_newcomers(&ledger), []);
 
         pods.apply(pod("a", "ns", "Succeeded"));
@@ -190,6 +181,6 @@ mod tests {
         ledger.insert(fixture::hold("a", 0));
         ledger.insert(new);
         pods.apply(pod("b", "ns", "Pending"));
-        assert_eq!(pods.refusal(&ledger, "pod-uid-b"), None);
+        assert_eq!(pods.lacks(&ledger, "pod-uid-b"), None);
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
-use numaloom_placement::{Assignment, ClaimId, Hold, PlanError, User};
+use numaloom_daemon::describe;
+use numaloom_placement::{Assignment, ClaimId, Demand, Grant, Hold, PlanError, User};
 
 use super::hugepages::{self, HugepageError};
 use super::lookup::{LookupError, Wanted, look_up};
 use super::turns::Turns;
-use crate::error::describe;
+use crate::accounting::{self, Undercharged};
 use crate::node::{Node, blocking};
 use crate::store::{Store, StoreError, is_usable_uid};
 
@@ -28,6 +29,8 @@ pub(super) enum PrepareError {
     NotReady(String),
     #[error(transparent)]
     Plan(#[from] PlanError),
+    #[error(transparent)]
+    Undercharged(#[from] Undercharged),
     #[error(transparent)]
     Hugepages(#[from] HugepageError),
     #[error(transparent)]
@@ -59,10 +62,14 @@ impl Claims {
         let wanted = look_up(&self.node, &self.client, id).await;
         match (self.held(id), wanted) {
             (Some(held), Ok(wanted)) if held.answers(&wanted.demands) => {
+                self.check_again(&held).await?;
                 self.keep(held, wanted.pods).await
             }
             // Its pod must be able to restart while the API server is away.
-            (Some(held), Err(LookupError::Api(..))) => self.keep(held, Vec::new()).await,
+            (Some(held), Err(LookupError::Api(..) | LookupError::Unwatched(_))) => {
+                self.check_again(&held).await?;
+                self.keep(held, Vec::new()).await
+            }
             (_, wanted) => self.grant(id, wanted?).await,
         }
     }
@@ -75,11 +82,19 @@ impl Claims {
         };
         match look_up(&self.node, &self.client, id).await {
             Ok(wanted) if held.answers(&wanted.demands) => {
-                self.keep(held, wanted.pods).await.map(drop)
+                unless_undercharged(self.keep(held, wanted.pods).await)
             }
             Ok(wanted) if wanted.pods.is_empty() => Ok(()),
-            // It was allocated anew before the kubelet got to unprepare it, so the kubelet will not prepare it either.
-            Ok(wanted) => self.grant(id, wanted).await.map(drop),
+            // It was allocated anew before the kubelet got to unprepare it. The kubelet will not prepare it either,
+            // and gives containers the CDI devices of our earlier answer.
+            Ok(wanted) if has_same_cdi_devices(&held, &wanted.demands) => {
+                unless_undercharged(self.grant(id, wanted).await)
+            }
+            // Those may be another pod's GPUs by now. They stay held, and the newcomer's containers are refused.
+            Ok(_) => {
+                tracing::warn!(claim = %id, "it was allocated other devices before the kubelet unprepared it");
+                Ok(())
+            }
             // The newcomer names a later claim of the same name.
             Err(LookupError::Gone) if !self.has_containers(&held) => self.release(id).await,
             Err(LookupError::Gone | LookupError::Allocation(_)) => Ok(()),
@@ -107,11 +122,46 @@ impl Claims {
             .any(|user| containers.any_of_pod(&user.uid))
     }
 
+    /// After a reboot a claim is prepared again with no container running, and its hugepages may have been taken.
+    async fn check_again(&self, held: &Hold) -> Result<(), PrepareError> {
+        self.patiently(self.node.until_runtime_connected()).await?;
+        if !self.has_containers(held) {
+            hugepages::check(&self.node, held).await?;
+        }
+        Ok(())
+    }
+
+    async fn patiently(&self, ready: impl Future<Output = ()>) -> Result<(), PrepareError> {
+        let waited = tokio::time::timeout(START_UP_PATIENCE, ready).await;
+        waited.map_err(|_| PrepareError::NotReady(self.node.readiness.unmet().join("; ")))
+    }
+
+    /// Those of `pods` that get the claim. Where only one can, the one that has it keeps it.
+    fn served(&self, hold: &Hold, pods: Vec<User>) -> Result<Vec<User>, Undercharged> {
+        let mut first_refusal = None;
+        let mut served = Vec::new();
+        for pod in pods {
+            let is_new = hold.user(&pod.uid).is_none();
+            match is_new.then(|| accounting::check_newcomer(&self.node, hold, &pod)) {
+                Some(Err(refusal)) => drop(first_refusal.get_or_insert(refusal)),
+                _ => served.push(pod),
+            }
+        }
+        if hold.serves_one_pod() {
+            served.sort_by_key(|pod| hold.user(&pod.uid).is_none());
+            served.truncate(1);
+        }
+        match first_refusal {
+            Some(refusal) if served.is_empty() => Err(refusal),
+            _ => Ok(served),
+        }
+    }
+
     /// Keeps a hold's grants. With no `pods`, it keeps its users too.
     async fn keep(&self, held: Hold, pods: Vec<User>) -> Result<Hold, PrepareError> {
         let mut hold = held.clone();
         if !pods.is_empty() {
-            hold.users = served(&held, pods);
+            hold.users = self.served(&held, pods)?;
         }
         if hold == held {
             let (store, inventory) = (self.store.clone(), self.node.inventory());
@@ -119,9 +169,7 @@ impl Claims {
         } else {
             self.save(&hold).await?;
             tracing::info!(claim = %hold.claim, pods = ?pod_names(&hold), "the claim serves other pods now");
-            self.node
-                .ledger
-                .send_modify(|ledger| drop(ledger.insert(hold.clone())));
+            self.enter(hold.clone());
         }
         Ok(hold)
     }
@@ -131,29 +179,35 @@ impl Claims {
         if wanted.pods.is_empty() && node.options.enforce {
             return Err(PrepareError::NoPod);
         }
-        let able = tokio::time::timeout(START_UP_PATIENCE, node.until_able_to_serve()).await;
-        able.map_err(|_| PrepareError::NotReady(node.readiness.unmet().join("; ")))?;
+        self.patiently(node.until_able_to_serve()).await?;
 
         // There is no `await` between the plan and its entry, so no other claim can plan on the same CPUs.
         let mut hold =
             node.ledger
                 .borrow()
                 .plan(&node.inventory().offer, id.clone(), &wanted.demands)?;
-        hold.users = served(&hold, wanted.pods);
-        node.ledger
-            .send_modify(|ledger| drop(ledger.insert(hold.clone())));
+        hold.users = (self.served(&hold, wanted.pods))
+            .inspect_err(|_| node.metrics.undercharged("prepare"))?;
+        // What the file on disk has stays reserved until that file is replaced.
+        let replaced = self.held(id);
+        let mut reserved = hold.clone();
+        (reserved.grants).extend(replaced.iter().flat_map(|old| old.grants.clone()));
+        self.enter(reserved.clone());
 
         let committed = async {
             hugepages::check(node, &hold).await?;
             self.save(&hold).await
         };
         if let Err(error) = committed.await {
-            if let Err(leftover) = self.delete_files(id).await {
-                tracing::warn!(claim = %id, "unprepare will have to remove a file: {}", describe(&leftover));
+            if let Err(leftover) = self.roll_back(id, replaced).await {
+                tracing::warn!(claim = %id, "it stays held until unprepare: {}", describe(&leftover));
+                reserved.users.clear();
+                self.enter(reserved);
             }
-            node.ledger
-                .send_modify(|ledger| drop(ledger.remove(&id.uid)));
             return Err(error);
+        }
+        if replaced.is_some() {
+            self.enter(hold.clone());
         }
         let all = Assignment::of(&hold.grants);
         let devices: Vec<_> = hold.grants.iter().map(|grant| &grant.device).collect();
@@ -161,37 +215,52 @@ impl Claims {
         Ok(hold)
     }
 
-    /// The files go first: CPUs that were handed out again while a file still had them would be held twice after a crash.
+    async fn roll_back(&self, id: &ClaimId, replaced: Option<Hold>) -> Result<(), PrepareError> {
+        match replaced {
+            Some(old) => self.save(&old).await.map(|()| self.enter(old)),
+            None => self.forget(id).await.map(drop),
+        }
+    }
+
     async fn release(&self, id: &ClaimId) -> Result<(), PrepareError> {
-        self.delete_files(id).await?;
-        if self
-            .node
-            .ledger
-            .send_if_modified(|ledger| ledger.remove(&id.uid).is_some())
-        {
+        if self.forget(id).await? {
             tracing::info!(claim = %id, "unprepared");
         }
         Ok(())
+    }
+
+    fn enter(&self, hold: Hold) {
+        (self.node.ledger).send_modify(|ledger| drop(ledger.insert(hold)));
+    }
+
+    /// The files go first: CPUs that were handed out again while a file still had them would be held twice after a crash.
+    async fn forget(&self, id: &ClaimId) -> Result<bool, PrepareError> {
+        let (store, uid) = (self.store.clone(), id.uid.clone());
+        blocking(move || store.delete(&uid)).await?;
+        Ok((self.node.ledger).send_if_modified(|ledger| ledger.remove(&id.uid).is_some()))
     }
 
     async fn save(&self, hold: &Hold) -> Result<(), PrepareError> {
         let (store, inventory, hold) = (self.store.clone(), self.node.inventory(), hold.clone());
         Ok(blocking(move || store.save(&inventory.machine, &hold)).await?)
     }
-
-    async fn delete_files(&self, id: &ClaimId) -> Result<(), StoreError> {
-        let (store, uid) = (self.store.clone(), id.uid.clone());
-        blocking(move || store.delete(&uid)).await
-    }
 }
 
-/// Those of `pods` that get the claim. Where only one can, the one that has it keeps it.
-fn served(hold: &Hold, mut pods: Vec<User>) -> Vec<User> {
-    if hold.serves_one_pod() {
-        pods.sort_by_key(|pod| hold.user(&pod.uid).is_none());
-        pods.truncate(1);
+/// Whether an answer to `demands` would name the CDI devices that the answer for `held` did. Ours go by a grant's
+/// place, and a vendor's by the GPU.
+fn has_same_cdi_devices(held: &Hold, demands: &[Demand]) -> bool {
+    let same = |(grant, demand): (&Grant, &Demand)| {
+        grant.request == demand.request && (grant.gpu().is_none() || grant.device == demand.device)
+    };
+    held.grants.len() == demands.len() && held.grants.iter().zip(demands).all(same)
+}
+
+/// Trying again cannot help an undercharged newcomer. Its containers are refused with the reason.
+fn unless_undercharged(result: Result<Hold, PrepareError>) -> Result<(), PrepareError> {
+    match result {
+        Ok(_) | Err(PrepareError::Undercharged(_)) => Ok(()),
+        Err(error) => Err(error),
     }
-    pods
 }
 
 fn pod_names(hold: &Hold) -> Vec<&str> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use numaloom_topology::{Bytes, Machine, NumaId};
 
-use super::limits::{Limits, NO_QUOTA, is_cpuset};
+use super::limits::{LEAST_QUOTA_MICROS, Limits, NO_QUOTA, PodQuota, is_cpuset};
 
 /// What a cgroup's files give once it has been removed.
 const ENODEV: i32 = 19;
@@ -14,9 +14,11 @@ const ENODEV: i32 = 19;
 /// One container's cgroup, and what it should say.
 #[derive(Debug)]
 pub(super) struct Target {
-    pub(super) cgroup: PathBuf,
-    pub(super) pod_cgroup: Option<PathBuf>,
+    pub(super) container_id: String,
+    pub(super) cgroup: Option<PathBuf>,
     pub(super) limits: Limits,
+    /// Its pod's cgroup, which NRI cannot reach.
+    pub(super) pod: Option<(PathBuf, PodQuota)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,10 @@ pub(super) struct CgroupError {
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     pub(super) writes: u64,
+    /// The containers whose own cgroup had to be written.
+    pub(super) corrected: Vec<String>,
+    /// The containers that have values to keep, and no cgroup.
+    pub(super) not_found: Vec<String>,
     pub(super) first_error: Option<CgroupError>,
 }
 
@@ -86,49 +92,74 @@ pub(crate) fn hugepages_in_use(cgroup: &Path, numa_node: NumaId, page_size: Byte
     Bytes(bytes.unwrap_or(0))
 }
 
-/// Writes each value that differs. A cgroup that does not exist, yet or any more, is passed over.
+/// Writes each value that differs.
 pub(super) fn apply(targets: &[Target], machine: &Machine) -> Outcome {
     let mut outcome = Outcome::default();
-    for Target {
-        cgroup,
-        pod_cgroup,
-        limits,
-    } in targets
-    {
-        if let Some(cpus) = &limits.cpus {
-            outcome.set(cgroup.join("cpuset.cpus"), cpus, |list| {
-                is_cpuset(list, cpus, machine)
-            });
+    for target in targets {
+        if let Some((cgroup, quota)) = &target.pod {
+            outcome.set_quota(cgroup, *quota);
         }
-        if let Some(mems) = &limits.mems {
-            outcome.set(cgroup.join("cpuset.mems"), mems, |list| {
-                list.parse().as_ref() == Ok(mems)
-            });
+        if target.limits == Limits::default() {
+            continue;
         }
-        // The pod's quota caps its containers, and NRI cannot reach it. The kubelet lifts it too for CPUs that it
-        // pins itself; the pod's other containers keep their own quotas.
-        if limits.quota == Some(NO_QUOTA) {
-            for cgroup in pod_cgroup.iter().chain([cgroup]) {
-                outcome.set(cgroup.join("cpu.max"), &"max", |quota| {
-                    quota.starts_with("max")
-                });
-            }
+        let Some(cgroup) = target.cgroup.as_ref().filter(|cgroup| cgroup.exists()) else {
+            outcome.not_found.push(target.container_id.clone());
+            continue;
+        };
+        let before = outcome.writes;
+        outcome.set_limits(cgroup, &target.limits, machine);
+        // Under systemd, crun runs the container one level down, and sets its values there as well.
+        if cgroup.extension().is_some_and(|unit| unit == "scope") {
+            outcome.set_limits(&cgroup.join("container"), &target.limits, machine);
+        }
+        if outcome.writes > before {
+            outcome.corrected.push(target.container_id.clone());
         }
     }
     outcome
 }
 
 impl Outcome {
-    fn set(&mut self, path: PathBuf, value: &dyn ToString, is_right: impl FnOnce(&str) -> bool) {
+    fn set_limits(&mut self, cgroup: &Path, limits: &Limits, machine: &Machine) {
+        if let Some(cpus) = &limits.cpus {
+            self.set(cgroup.join("cpuset.cpus"), |list| {
+                (!is_cpuset(list, cpus, machine)).then(|| cpus.to_string())
+            });
+        }
+        if let Some(mems) = &limits.mems {
+            self.set(cgroup.join("cpuset.mems"), |list| {
+                (list.parse().as_ref() != Ok(mems)).then(|| mems.to_string())
+            });
+        }
+        if limits.quota == Some(NO_QUOTA) {
+            self.set_quota(cgroup, PodQuota::Lifted);
+        }
+    }
+
+    fn set_quota(&mut self, cgroup: &Path, quota: PodQuota) {
+        self.set(cgroup.join("cpu.max"), |text| {
+            // Where there is no quota, the kubelet enforces none or it has been lifted.
+            let (present, period) = text.trim().split_once(' ')?;
+            let (present, period): (u64, u64) = (present.parse().ok()?, period.parse().ok()?);
+            let PodQuota::Millicpus(millicpus) = quota else {
+                return Some("max".to_owned());
+            };
+            let wanted = (millicpus.saturating_mul(period) / 1000).max(LEAST_QUOTA_MICROS);
+            (wanted != present).then(|| format!("{wanted} {period}"))
+        });
+    }
+
+    /// Writes what `correct` makes of a file's text, if anything. A file that does not exist is passed over.
+    fn set(&mut self, path: PathBuf, correct: impl FnOnce(&str) -> Option<String>) {
         let result = fs::read_to_string(&path).and_then(|present| {
-            if !is_right(&present) {
+            if let Some(value) = correct(&present) {
                 // The kernel takes each write as a whole value, so there must be exactly one.
                 OpenOptions::new()
                     .write(true)
                     .truncate(true)
                     .open(&path)?
-                    .write_all(value.to_string().as_bytes())?;
-                tracing::debug!(?path, from = present.trim(), to = value.to_string(), "set");
+                    .write_all(value.as_bytes())?;
+                tracing::debug!(?path, from = present.trim(), to = value, "set");
                 self.writes += 1;
             }
             Ok(())

@@ -7,6 +7,7 @@
 
 mod cgroups;
 mod containers;
+mod finish;
 mod limits;
 mod plugin;
 #[cfg(test)]
@@ -15,10 +16,10 @@ mod tests;
 use std::time::Duration;
 
 use numaloom_api::DRIVER;
+use numaloom_daemon::cluster::Backoff;
+use numaloom_daemon::describe;
 use numaloom_nri::{Event, Registration};
 
-use crate::cluster::Backoff;
-use crate::error::describe;
 use crate::node::{Node, blocking, replace_if_different};
 use crate::status::{Need, Notice};
 pub(crate) use cgroups::hugepages_in_use;
@@ -74,28 +75,52 @@ async fn keep_sweeping(node: &Node) {
         node.inventory.subscribe(),
         node.containers.subscribe(),
     );
+    let mut pods = node.pods.subscribe();
+    let mut missed = Vec::new();
     loop {
         // The period catches what no event tells of, such as systemd putting back the runtime's older values.
         tokio::select! {
             _ = ledger.changed() => {}
             _ = inventory.changed() => {}
             _ = containers.changed() => {}
+            _ = pods.changed() => {}
             () = tokio::time::sleep(node.inventory().settings.rescan_period()) => {}
         }
-        sweep(node).await;
+        missed = sweep(node, &missed).await;
     }
 }
 
-async fn sweep(node: &Node) {
+/// Returns the containers whose cgroup it did not find. `missed` are those of the sweep before.
+async fn sweep(node: &Node, missed: &[String]) -> Vec<String> {
     let inventory = node.inventory();
-    let targets = node
-        .containers
-        .borrow()
-        .targets(&Rules::new(&inventory, &node.ledger.borrow()));
+    let period = inventory.settings.rescan_period();
+    let targets = node.containers.borrow().targets(
+        &Rules::new(&inventory, &node.ledger.borrow()),
+        &node.pods.borrow(),
+    );
     let outcome = blocking(move || cgroups::apply(&targets, &inventory.machine)).await;
     node.metrics.cgroup_writes.inc_by(outcome.writes);
-    let notice = outcome
-        .first_error
-        .map(|error| Notice::new("CgroupUnwritable", describe(&error)));
-    node.notices.set("sweep", notice.into_iter().collect());
+    node.containers.send_if_modified(|containers| {
+        outcome.corrected.iter().for_each(|id| containers.doubt(id));
+        false
+    });
+
+    // A container that has just ended loses its cgroup before we hear of it, so one miss means nothing.
+    let missed_twice = (outcome.not_found.iter()).filter(|id| missed.contains(id));
+    let containers = node.containers.borrow();
+    let lost = missed_twice
+        .filter_map(|id| containers.has_run_for(id, period))
+        .next()
+        .map(|(name, pod)| {
+            let message = format!(
+                "the cgroup of container {name} of the pod with UID {pod} is not where its runtime says, \
+                 so it follows the shared pool only when another container is created"
+            );
+            Notice::new("CgroupNotFound", message)
+        });
+    let unwritable =
+        (outcome.first_error).map(|error| Notice::new("CgroupUnwritable", describe(&error)));
+    node.notices
+        .set("sweep", lost.into_iter().chain(unwritable).collect());
+    outcome.not_found
 }

@@ -1,7 +1,7 @@
 //! Our answers to the runtime, all from memory.
 //!
 //! A container is known by its pod's UID and its own name, which the kubelet gives the runtime. Nothing that a pod's
-//! author writes (labels, annotations, environment) is even decoded.
+//! author writes (labels, annotations, environment) is even decoded from the runtime's messages.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,7 +16,10 @@ use tokio::sync::watch;
 
 use super::cgroups::page_size_name;
 use super::containers::Containers;
-use super::limits::{Limits, Rules};
+use super::finish::finish;
+use super::limits::Rules;
+use crate::accounting;
+use crate::claims::refusal;
 use crate::environment;
 use crate::inventory::Inventory;
 use crate::node::Node;
@@ -65,6 +68,22 @@ impl<'a> Enforcer<'a> {
         containers.track(&self.node.options.cgroup_root(), pod, container, resources);
     }
 
+    /// Turns what the kubelet asks for a charged container into what it would ask if it counted claims itself.
+    /// Both `resources` and `changes` get the values that differ.
+    fn finish(
+        &self,
+        pod: &PodSandbox,
+        container: &Container,
+        resources: &mut LinuxResources,
+        changes: &mut LinuxResources,
+    ) {
+        if let Some(values) = accounting::container_values(self.node, &pod.uid, &container.name) {
+            let asked = resources.clone();
+            finish(&values, &asked, resources);
+            finish(&values, &asked, changes);
+        }
+    }
+
     fn wake_the_sweep(&self) {
         self.node.containers.send_modify(|_| {});
     }
@@ -89,6 +108,9 @@ impl Plugin for Enforcer<'_> {
         self.catch_up();
         let updates = self.quietly(|containers, rules| {
             *containers = Containers::default();
+            for pod in pods.values() {
+                containers.track_sandbox(&self.node.options.cgroup_root(), pod);
+            }
             for container in all
                 .iter()
                 .filter(|container| container.state() != ContainerState::Stopped)
@@ -126,12 +148,7 @@ impl Plugin for Enforcer<'_> {
         container: &Container,
     ) -> Result<(ContainerAdjustment, Vec<ContainerUpdate>), String> {
         let metrics = &self.node.metrics;
-        if let Some(refusal) = self
-            .node
-            .pods
-            .borrow()
-            .refusal(&self.node.ledger.borrow(), &pod.uid)
-        {
+        if let Some(refusal) = refusal(self.node, &pod.uid) {
             tracing::warn!(
                 pod = pod.name,
                 container = container.name,
@@ -141,10 +158,13 @@ impl Plugin for Enforcer<'_> {
             return Err(refusal);
         }
         let behind = self.catch_up();
+        let mut resources = container.resources().cloned().unwrap_or_default();
+        let mut adjustment = ContainerAdjustment::default();
+        self.finish(pod, container, &mut resources, adjustment.resources_mut());
         Ok(self.quietly(|containers, rules| {
             containers.forget_earlier_tries(pod, &container.name);
             // The others leave this container's CPUs before it starts.
-            let updates = if behind {
+            let updates = if behind || containers.any_in_doubt() {
                 containers.take_updates(rules)
             } else {
                 Vec::new()
@@ -152,9 +172,9 @@ impl Plugin for Enforcer<'_> {
             metrics.container_updates.inc_by(updates.len() as u64);
 
             let assignment = rules.ledger.assignment(&pod.uid, &container.name);
-            let mut resources = container.resources().cloned().unwrap_or_default();
             let limits = rules.limits(&assignment, &resources);
-            let adjustment = adjustment(rules, &assignment, &limits, &resources);
+            limits.write_to(adjustment.resources_mut());
+            give_pages_and_variables(rules, &assignment, &resources, &mut adjustment);
             limits.write_to(&mut resources);
             self.track(containers, pod, container, resources);
             metrics.container_created(if assignment.cpus.is_empty() {
@@ -172,19 +192,21 @@ impl Plugin for Enforcer<'_> {
         container: &Container,
         requested: &LinuxResources,
     ) -> Result<Vec<ContainerUpdate>, String> {
+        let mut resources = requested.clone();
+        let mut update = ContainerUpdate::new(&container.id);
+        self.finish(pod, container, &mut resources, update.resources_mut());
+        // A runtime takes hugepage limits only at creation.
+        update.resources_mut().hugepage_limits.clear();
         Ok(self.quietly(|containers, rules| {
             // A resize brings the kubelet's quota back, so ours is given again whatever the container has now.
             let limits = rules.limits(
                 &rules.ledger.assignment(&pod.uid, &container.name),
-                requested,
+                &resources,
             );
-            let mut resources = requested.clone();
             limits.write_to(&mut resources);
-            self.track(containers, pod, container, resources);
-
-            let mut update = ContainerUpdate::new(&container.id);
             limits.write_to(update.resources_mut());
-            if limits == Limits::default() {
+            self.track(containers, pod, container, resources);
+            if *update.resources_mut() == LinuxResources::default() {
                 Vec::new()
             } else {
                 vec![update]
@@ -205,7 +227,9 @@ impl Plugin for Enforcer<'_> {
     fn event(&self, event: Event, pod: &PodSandbox, container: Option<&Container>) {
         match (event, container) {
             // Its cgroup exists only now, and the pool may have changed since it was created.
-            (Event::PostStartContainer, _) => self.wake_the_sweep(),
+            (Event::PostStartContainer, Some(container)) => {
+                (self.node.containers).send_modify(|containers| containers.started(&container.id))
+            }
             (Event::RemoveContainer, Some(container)) => {
                 self.quietly(|containers, _| containers.forget(&container.id))
             }
@@ -217,24 +241,22 @@ impl Plugin for Enforcer<'_> {
     }
 }
 
-fn adjustment(
+fn give_pages_and_variables(
     rules: &Rules,
     assignment: &Assignment,
-    limits: &Limits,
     resources: &LinuxResources,
-) -> ContainerAdjustment {
-    let mut adjustment = ContainerAdjustment::default();
-    limits.write_to(adjustment.resources_mut());
+    adjustment: &mut ContainerAdjustment,
+) {
     for (size, amount) in &assignment.hugepages {
         let size = page_size_name(*size);
-        // The container's own limit may repeat the claim's, so the two are not added.
-        let limit = resources.hugepage_limit(&size).unwrap_or(0).max(amount.0);
-        adjustment.set_hugepage_limit(size, limit);
+        // Accounting has added the claim already, unless the pod is unknown while the API server is away.
+        if resources.hugepage_limit(&size).unwrap_or(0) < amount.0 {
+            adjustment.set_hugepage_limit(size, amount.0);
+        }
     }
     if *assignment != Assignment::default() {
         for (name, value) in environment::variables(rules.machine, assignment) {
             adjustment.add_env(name, value);
         }
     }
-    adjustment
 }

@@ -46,11 +46,18 @@ pub(super) fn assess(facts: &Facts) -> (Inventory, Vec<Notice>) {
         machine: facts.machine.clone(),
         settings: facts.settings.clone(),
         node_uid: facts.node.as_ref().and_then(|node| node.uid.clone()),
-        kubelet_pins_cpus: facts.kubelet.as_ref().map(|_| policy.withhold_cpus),
+        kubelet_pins_cpus: kubelet_pins_cpus(facts),
+        kubelet_counts_claims: (facts.node.as_ref()).is_some_and(|node| node.kubelet_counts_claims),
         complete: facts.kubelet.is_some() && facts.node.is_some(),
         policy,
     };
     (inventory, notices)
+}
+
+/// The state file tells what the running kubelet does. Its config may have been edited ahead of a restart.
+fn kubelet_pins_cpus(facts: &Facts) -> Option<bool> {
+    let running = (facts.checkpointed.cpu).map(|policy| policy == CpuManagerPolicy::Static);
+    running.or_else(|| Some(facts.kubelet.as_ref()?.cpu_manager_is_static()))
 }
 
 struct Assessment<'a> {
@@ -93,7 +100,7 @@ impl Assessment<'_> {
             .map(|(id, part)| (*id, part.memory))
             .collect();
 
-        // The state file tells what the running kubelet does, whatever its config has been edited to.
+        // Nothing new is handed out that the kubelet pins now, or will after its next restart.
         let checkpointed = self.facts.checkpointed;
         self.policy.withhold_cpus =
             kubelet.cpu_manager_is_static() || checkpointed.cpu == Some(CpuManagerPolicy::Static);
@@ -290,6 +297,17 @@ mod tests {
         let mut facts = facts(json!({}), "8", "16128Mi");
         facts.checkpointed.cpu = Some(CpuManagerPolicy::Static);
         assert_eq!(assess(&facts).0.kubelet_pins_cpus, Some(true));
+    }
+
+    #[test]
+    fn a_config_edited_to_static_stops_the_offer_but_not_the_pinning() {
+        let mut facts = facts(json!({"cpuManagerPolicy": "static"}), "8", "16128Mi");
+        facts.checkpointed.cpu = Some(CpuManagerPolicy::None);
+        let inventory = assess(&facts).0;
+        assert_eq!(
+            (inventory.policy.withhold_cpus, inventory.kubelet_pins_cpus),
+            (true, Some(false))
+        );
     }
 
     #[test]

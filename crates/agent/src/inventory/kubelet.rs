@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use kube::Client;
+use numaloom_daemon::cluster::ask;
+use numaloom_daemon::describe;
 use numaloom_kubelet::{
     CheckpointedPolicies, KubeletSettings, checkpointed_policies, find_kubelet_args,
 };
 
 use crate::Options;
-use crate::cluster::ask;
-use crate::error::describe;
 
 /// Reads the kubelet's files. It remembers the kubelet's command line, since a kubelet that restarts has none.
 #[derive(Clone, Debug, Default)]

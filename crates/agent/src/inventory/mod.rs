@@ -18,8 +18,10 @@ pub(crate) struct Inventory {
     pub(crate) policy: Policy,
     pub(crate) offer: Offer,
     pub(crate) node_uid: Option<String>,
-    /// Whether the kubelet's CPU manager pins containers. `None` until its settings have been read.
+    /// Whether the kubelet's CPU manager pins containers. `None` until its state or settings have been read.
     pub(crate) kubelet_pins_cpus: Option<bool>,
+    /// Whether the kubelet declares that it adds claims to a pod's cgroup.
+    pub(crate) kubelet_counts_claims: bool,
     /// Whether the Node and the kubelet's settings have been read. Until then the offer is only a guess, and is
     /// neither published nor handed out.
     pub(crate) complete: bool,

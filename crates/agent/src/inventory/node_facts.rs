@@ -16,6 +16,7 @@ pub(super) struct NodeFacts {
     pub(super) memory: Option<Amounts<Bytes>>,
     /// The capacity of all hugepage pools together.
     pub(super) hugepages: Bytes,
+    pub(super) kubelet_counts_claims: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,7 @@ pub(super) struct Amounts<T> {
 
 impl From<Node> for NodeFacts {
     fn from(node: Node) -> Self {
+        let kubelet_counts_claims = numaloom_api::kubelet_counts_claims(&node);
         let status = node.status.unwrap_or_default();
         let (capacity, allocatable) = (
             status.capacity.unwrap_or_default(),
@@ -38,6 +40,7 @@ impl From<Node> for NodeFacts {
             .iter()
             .filter(|(name, _)| name.starts_with("hugepages-"));
         Self {
+            kubelet_counts_claims,
             uid: node.metadata.uid,
             labels: node.metadata.labels.unwrap_or_default(),
             millicpus: both("cpu").and_then(|(all, free)| {

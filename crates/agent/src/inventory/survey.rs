@@ -5,6 +5,8 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Node as NodeObject;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client};
+use numaloom_daemon::cluster;
+use numaloom_daemon::describe;
 use numaloom_kubelet::{KubeletSettings, RegistrationStatus};
 use numaloom_topology::{DiscoveryError, Machine};
 use tokio::sync::watch;
@@ -13,11 +15,11 @@ use super::Inventory;
 use super::assess::{Facts, assess};
 use super::kubelet::{self, KubeletFiles};
 use super::node_facts::NodeFacts;
+use crate::Options;
 use crate::config::{Config, KubeletSource};
-use crate::error::{Failure, describe};
+use crate::error::Failure;
 use crate::node::{Node, blocking, replace_if_different};
 use crate::status::{Need, Notice};
-use crate::{Options, cluster};
 
 #[derive(Clone)]
 pub(crate) struct Surveyor {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use numaloom_api::Mode;
 use numaloom_placement::{Grant, ZoneGrant};
 use numaloom_topology::Bytes;
 use prometheus_client::encoding::text::{encode, encode_registry};
@@ -23,6 +24,7 @@ pub(crate) struct Metrics {
     claim_calls: Family<Labels<2>, Counter>,
     claim_seconds: Family<Labels<1>, Histogram>,
     containers_created: Family<Labels<1>, Counter>,
+    undercharged: Family<Labels<1>, Counter>,
     pub(crate) container_updates: Counter,
     pub(crate) cgroup_writes: Counter,
     pub(crate) runtime_connections: Counter,
@@ -53,6 +55,7 @@ impl Metrics {
                 Histogram::new(exponential_buckets(0.001, 2.0, 15))
             }),
             containers_created: Family::default(),
+            undercharged: Family::default(),
             registry,
         };
         metrics.registry.register(
@@ -70,7 +73,16 @@ impl Metrics {
             "New containers: pinned, shared or refused",
             metrics.containers_created.clone(),
         );
+        metrics.registry.register(
+            "undercharged",
+            "Refusals of a pod whose requests do not cover its claims",
+            metrics.undercharged.clone(),
+        );
         metrics
+    }
+
+    pub(crate) fn undercharged(&self, step: &'static str) {
+        self.undercharged.get_or_create(&[("step", step)]).inc();
     }
 
     pub(crate) fn claim_call(&self, call: &'static str, succeeded: bool, took: Duration) {
@@ -136,6 +148,17 @@ fn gauges(node: &Node) -> Registry {
         gauge.set(whole(value as u64));
         registry.register(name, help, gauge);
     }
+
+    let modes = Gauges::default();
+    for mode in [Mode::Native, Mode::Emulated] {
+        let holds = matches!(&*node.mode.borrow(), Some((present, _)) if *present == mode);
+        (modes.get_or_create(&vec![("mode", mode.to_string())])).set(holds.into());
+    }
+    registry.register(
+        "accounting_mode",
+        "Who counts claims against the node",
+        modes,
+    );
 
     let (capacity, held, notices) = (Gauges::default(), Gauges::default(), Gauges::default());
     let record = |device: &str, resource: &str, all: u64, taken: u64| {

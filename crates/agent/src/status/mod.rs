@@ -12,7 +12,6 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::node::Node;
-pub(crate) use http::bind;
 pub(crate) use metrics::Metrics;
 pub(crate) use notices::{Notice, Notices};
 pub(crate) use readiness::{Need, Readiness};

@@ -10,10 +10,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use numaloom_api::DRIVER;
+use numaloom_daemon::cluster::{Backoff, ask};
+use numaloom_daemon::describe;
 use tokio::sync::watch;
 
-use crate::cluster::{Backoff, ask};
-use crate::error::describe;
 use crate::node::Node;
 
 /// The API server's limits on an Event's fields.
@@ -51,7 +51,7 @@ impl Notices {
         });
     }
 
-    pub(super) fn current(&self) -> BTreeSet<Notice> {
+    pub(crate) fn current(&self) -> BTreeSet<Notice> {
         self.by_source
             .borrow()
             .values()

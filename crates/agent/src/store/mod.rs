@@ -8,11 +8,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use numaloom_daemon::describe;
 use numaloom_placement::{Hold, Ledger};
 use numaloom_topology::Machine;
 
 use crate::Options;
-use crate::error::describe;
 use crate::status::Notice;
 pub(crate) use cdi::device_ids;
 use record::Unreadable;

@@ -53,11 +53,7 @@ fn mappings(zone: &Device) -> Costs {
 
 fn overhead(gpu: &Device, overheads: &[GpuOverhead]) -> Costs {
     let product = text_attribute(gpu, "productName");
-    let matches = |entry: &&GpuOverhead| {
-        (entry.product.as_deref())
-            .is_none_or(|name| Some(crate::devices::shortened(name)) == product)
-    };
-    let Some(entry) = overheads.iter().find(matches) else {
+    let Some(entry) = GpuOverhead::first_for(overheads, product) else {
         return Costs::new();
     };
     let cost = |(name, per_pod, per_container): (&str, Option<Quantity>, Option<Quantity>)| {

@@ -2,8 +2,10 @@
 
 use std::num::NonZeroU16;
 
-use numaloom_accounting::Quantity;
-use serde::Deserialize;
+use numaloom_accounting::{Cost, Quantity, Resources};
+use serde::{Deserialize, Deserializer, de};
+
+use crate::devices::shortened;
 
 /// How claims are counted. The agents and the controller of a cluster must be given the same.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -17,6 +19,14 @@ pub struct AccountingSettings {
     pub largest_cpu_step: NonZeroU16,
     /// What GPUs cost the host. A GPU takes the first entry that matches it.
     pub gpu_overhead: Vec<GpuOverhead>,
+}
+
+impl AccountingSettings {
+    /// What one GPU of this product costs its host.
+    pub fn gpu_cost(&self, product: Option<&str>) -> Cost {
+        GpuOverhead::first_for(&self.gpu_overhead, product)
+            .map_or_else(Cost::default, GpuOverhead::cost)
+    }
 }
 
 impl Default for AccountingSettings {
@@ -55,13 +65,46 @@ pub struct GpuOverhead {
     pub per_container: HostAmounts,
 }
 
+impl GpuOverhead {
+    /// Names are compared as far as a slice holds them.
+    pub(super) fn first_for<'a>(entries: &'a [Self], product: Option<&str>) -> Option<&'a Self> {
+        entries.iter().find(|entry| {
+            (entry.product.as_deref())
+                .is_none_or(|name| Some(shortened(name)) == product.map(shortened))
+        })
+    }
+
+    pub(super) fn cost(&self) -> Cost {
+        let listed = |amounts: HostAmounts| -> Resources {
+            [("cpu", amounts.cpu), ("memory", amounts.memory)]
+                .into_iter()
+                .filter_map(|(name, amount)| Some((name.to_owned(), amount?)))
+                .collect()
+        };
+        let mut cost = Cost::default();
+        (cost.per_pod, cost.per_container) = (listed(self.per_pod), listed(self.per_container));
+        cost
+    }
+}
+
 /// Amounts of the host's resources.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HostAmounts {
     /// CPU time.
+    #[serde(deserialize_with = "amount")]
     pub cpu: Option<Quantity>,
     /// Memory.
+    #[serde(deserialize_with = "amount")]
     pub memory: Option<Quantity>,
+}
+
+fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Quantity>, D::Error> {
+    match Option::<Quantity>::deserialize(input)? {
+        Some(amount) if amount < Quantity::ZERO => {
+            Err(de::Error::custom(format!("{amount} is negative")))
+        }
+        amount => Ok(amount),
+    }
 }

@@ -51,15 +51,21 @@ impl Host {
                 )?;
             }
         }
+        host.add_gpu("0000:81:00.0")?;
+        Ok(host)
+    }
+
+    /// Adds a GPU to NUMA node 1.
+    pub(crate) fn add_gpu(&self, address: &str) -> Result<()> {
         for (file, value) in [
             ("class", "0x030200"),
             ("vendor", "0x10de"),
             ("device", "0x2330"),
             ("numa_node", "1"),
         ] {
-            host.write(&format!("sys/bus/pci/devices/0000:81:00.0/{file}"), value)?;
+            self.write(&format!("sys/bus/pci/devices/{address}/{file}"), value)?;
         }
-        Ok(host)
+        Ok(())
     }
 
     /// Replaces a file at once, as the agent may be reading it.

@@ -295,6 +295,16 @@ async fn a_prepare_that_cannot_write_or_finds_its_hugepages_gone_can_be_retried(
     }
     node.prepare(&claim).await?.unwrap();
     assert_eq!(node.environment(&claim)?, "2-3 0");
+
+    // As after a reboot, when ordinary pods have started first.
+    node.host.write(free_pages, "0")?;
+    assert!(
+        node.prepare(&claim)
+            .await?
+            .unwrap_err()
+            .contains("hugepages free")
+    );
+    node.assert_claims(1);
     Ok(())
 }
 
@@ -311,5 +321,51 @@ async fn a_reservation_that_now_overlaps_a_claim_is_reported_and_the_claim_stays
     )?;
     node.prepare(&claim).await?.unwrap();
     assert_eq!(node.environment(&claim)?, "2-3 0");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_claim_that_is_allocated_another_gpu_before_its_unprepare_keeps_the_first() -> Result<()>
+{
+    let mut node = Node::start("moved", "")?;
+    node.host.add_gpu("0000:82:00.0")?;
+    node.host.agent.start()?;
+    let gpu =
+        json!({"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.numaloom.dev"}}]});
+    let standing = node.schedule("standing", gpu.clone())?;
+    node.prepare(&standing).await?.unwrap();
+
+    let kubectl = |args: &[&str]| CLUSTER.plane.kubectl(&[&["-n", "moved"], args].concat());
+    kubectl(&["delete", "pod", "standing", "--force"])?;
+    wait_for("the claim to be deallocated", PATIENCE, || {
+        let allocation = kubectl(&[
+            "get",
+            "resourceclaim",
+            "standing",
+            "-o=jsonpath={.status.allocation}",
+        ])?;
+        ensure!(allocation.is_empty(), "{allocation}");
+        Ok(())
+    })?;
+    let rival = node.schedule("rival", gpu.clone())?;
+    node.schedule("standing", gpu)?;
+    wait_for("the agent to notice", PATIENCE, || {
+        let log = node.host.agent.log();
+        ensure!(log.contains("it was allocated other devices"), "{log}");
+        Ok(())
+    })?;
+
+    // The kubelet would still give the first GPU to a container of `standing`.
+    let refusal = node.prepare(&rival).await?.unwrap_err();
+    assert!(
+        refusal.ends_with("gpu-0000-81-00-0 is still held by claim moved/standing"),
+        "{refusal}"
+    );
+    assert_eq!(
+        node.prepare(&standing).await?.unwrap()[0].device,
+        "gpu-0000-82-00-0"
+    );
+    node.prepare(&rival).await?.unwrap();
+    node.assert_claims(2);
     Ok(())
 }

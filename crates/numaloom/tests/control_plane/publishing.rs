@@ -249,3 +249,23 @@ fn the_chart_grants_nothing_that_the_agent_does_not_use() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn this_cluster_is_emulated_and_forcing_native_on_it_is_reported() -> Result<()> {
+    let mut host = Host::new(&CLUSTER, "forced")?;
+    host.agent.start()?;
+    host.agent
+        .wait_for_page("/metrics", r#"numaloom_accounting_mode{mode="emulated"} 1"#)?;
+    assert!(
+        host.agent
+            .log()
+            .contains("the kubelet does not declare DRANodeAllocatableResources")
+    );
+
+    host.write("settings.yaml", "accounting: {mode: native}")?;
+    host.agent.start()?;
+    CLUSTER
+        .plane
+        .wait_for_event("forced", "the API server drops nodeAllocatableResources")?;
+    Ok(())
+}

@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod accounting;
 mod pinning;
 mod refusals;
 mod restarts;

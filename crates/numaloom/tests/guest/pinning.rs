@@ -9,7 +9,7 @@ fn assert_aligned(node: &Node, pod: &str, numa_node: u32, cpus: &str, gpu: &str)
     let cgroup = node.cgroup(pod, "main")?;
     assert_eq!(cgroup.read("cpuset.cpus.effective")?, cpus);
     assert_eq!(cgroup.read("cpuset.mems.effective")?, numa_node.to_string());
-    assert_eq!(cgroup.read("memory.max")?, (256 << 20).to_string());
+    assert_eq!(cgroup.read("memory.max")?, (272 << 20).to_string());
     assert_eq!(cgroup.read("hugetlb.2MB.max")?, (16 << 20).to_string());
     assert_eq!(cgroup.read("cpu.max")?, "max 100000");
 
@@ -21,7 +21,7 @@ fn assert_aligned(node: &Node, pod: &str, numa_node: u32, cpus: &str, gpu: &str)
     );
     let expected = format!(
         "{cpus} {numa_node}\n{}\n{cpus} {numa_node} {gpu}={cpus}\n/dev/testgpu{numa_node}\n4\ntook the claimed pages\nand no more",
-        256 << 20
+        272 << 20
     );
     assert_eq!(node.exec(pod, "main", &script)?, expected);
     let pages = cgroup.read("hugetlb.2MB.numa_stat")?;
@@ -79,8 +79,6 @@ fn the_containers_that_name_a_claim_get_it_unthrottled_and_the_others_do_not() -
     let (mut init, mut sidecar) = (container("init"), container("sidecar"));
     init["command"] = json!(["sh", "-c", ALLOWED]);
     init["resources"] = resources.clone();
-    // Only the init container asks the kubelet for hugepages, so `main` has its limit from the claim alone.
-    init["resources"]["limits"]["hugepages-2Mi"] = json!("4Mi");
     sidecar["resources"] = json!({"limits": {"cpu": "300m"}});
     pod["spec"]["initContainers"] = json!([init]);
     pod["spec"]["containers"][0]["resources"] = resources;
@@ -151,13 +149,23 @@ fn a_claim_can_spread_its_cpus_and_use_the_shared_pool_too() -> Result<()> {
 #[test]
 fn a_pod_that_copies_our_variables_and_annotations_gains_nothing() -> Result<()> {
     let node = Node::take()?;
-    node.apply(&claim("genuine", json!({"cpu": "2", "memory": "64Mi"})))?;
+    let mut genuine = claim("genuine", json!({"cpu": "2", "memory": "64Mi"}));
+    let gpu = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu.numaloom.dev"}});
+    genuine["spec"]["devices"]["requests"]
+        .as_array_mut()
+        .unwrap()
+        .push(gpu);
+    node.apply(&genuine)?;
     let mut owner = pod("owner", Some("genuine"));
     owner["spec"]["containers"][0]["env"] = json!([{"name": "NUMALOOM_CPUS", "value": "0-7"}]);
     node.run(&owner)?;
     assert_eq!(
-        node.exec("owner", "main", &format!("echo $NUMALOOM_CPUS; {ALLOWED}"))?,
-        "4-5\n4-5 1"
+        node.exec(
+            "owner",
+            "main",
+            &format!("echo $NUMALOOM_CPUS /dev/testgpu*; {ALLOWED}")
+        )?,
+        "4-5 /dev/testgpu0\n4-5 1"
     );
 
     let uid = |kind: &str, name: &str| {
@@ -169,13 +177,18 @@ fn a_pod_that_copies_our_variables_and_annotations_gains_nothing() -> Result<()>
     let identity = json!({"io.kubernetes.pod.uid": pod_uid, "io.kubernetes.pod.name": "owner"});
     forger["metadata"]["labels"] = identity.clone();
     forger["metadata"]["annotations"] = identity;
-    forger["metadata"]["annotations"]["cdi.k8s.io/numaloom"] =
-        json!(format!("numaloom.dev/claim={claim_uid}-0"));
+    forger["metadata"]["annotations"]["cdi.k8s.io/numaloom"] = json!(format!(
+        "numaloom.dev/claim={claim_uid}-1,example.com/gpu=gpu0"
+    ));
     let main = &mut forger["spec"]["containers"][0];
     main["env"] = json!([{"name": "NUMALOOM_CPUS", "value": "4-5"}, {"name": "NUMALOOM_NUMA_NODES", "value": "1"}]);
     main["resources"] = json!({"limits": {"cpu": "500m"}});
     node.run(&forger)?;
 
+    assert_eq!(
+        node.exec("forger", "main", "echo /dev/testgpu*")?,
+        "/dev/testgpu*"
+    );
     let cgroup = node.cgroup("forger", "main")?;
     assert_eq!(
         [

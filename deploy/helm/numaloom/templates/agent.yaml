@@ -1,6 +1,6 @@
 {{- $name := printf "%s-agent" (include "numaloom.name" .) }}
 {{- $paths := .Values.hostPaths }}
-{{- $readOnly := concat (list $paths.kubeletDir $paths.staticCdiDir) $paths.kubeletConfigDirs | uniq }}
+{{- $readOnly := concat (list $paths.kubeletDir $paths.staticCdiDir) ($paths.kubeletConfigDirs | default list) | uniq }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,16 +1,19 @@
 //! The plugin against a stand-in runtime, and the sweep against plain files. The guest tests use the real ones.
 
-use std::fs;
+mod charged;
+mod sweeps;
+
 use std::sync::Arc;
 
 use numaloom_nri::testing::Runtime;
 use numaloom_nri::{
-    Container, ContainerState, ContainerUpdate, Event, LinuxResources, Plugin, PodSandbox,
+    Container, ContainerState, ContainerUpdate, LinuxResources, Plugin, PodSandbox,
 };
 use numaloom_placement::Share;
+use serde_json::{Value, json};
 
 use super::plugin::Enforcer;
-use super::{stay_connected, sweep};
+use super::stay_connected;
 use crate::fixture;
 use crate::node::Node;
 
@@ -37,6 +40,23 @@ fn container(pod: &str, name: &str) -> Container {
 fn prepare(node: &Node, name: &str, numa_node: u32) {
     node.ledger
         .send_modify(|ledger| drop(ledger.insert(fixture::hold(name, numa_node))));
+}
+
+/// The API server's `pod-a`, which names claim `a` and repeats its amounts.
+fn api_pod() -> Value {
+    let amounts = json!({"cpu": "2", "memory": "256Mi", "hugepages-2Mi": "16Mi"});
+    json!({
+        "metadata": {"name": "pod-a", "namespace": "ns", "uid": "pod-uid-a"},
+        "spec": {
+            "resourceClaims": [{"name": "claim", "resourceClaimName": "a"}],
+            "containers": [{"name": "main", "resources": {"claims": [{"name": "claim"}], "requests": amounts}}],
+        },
+    })
+}
+
+fn watched(node: &Node, pod: Value) {
+    let event = kube::runtime::watcher::Event::Apply(serde_json::from_value(pod).unwrap());
+    node.pods.send_if_modified(|pods| pods.apply(event));
 }
 
 fn cpus_of(updates: &[ContainerUpdate]) -> Vec<(&str, Option<&str>)> {
@@ -189,60 +209,28 @@ fn cpusets_are_left_to_a_kubelet_that_pins_or_may_pin() {
     }
 }
 
-#[tokio::test]
-async fn the_pool_grows_back_with_no_container_event() {
-    let (root, node) = fixture::node();
-    let cgroup = |file: &str| root.path().join("sys/fs/cgroup").join(file);
-    let read = |file| fs::read_to_string(cgroup(file)).unwrap();
-    for (file, value) in [
-        ("web/main/cpuset.cpus", "\n"),
-        ("web/cpu.max", "50000 100000\n"),
-        ("a/cpu.max", "50000 100000\n"),
-    ] {
-        fs::create_dir_all(cgroup(file).parent().unwrap()).unwrap();
-        fs::write(cgroup(file), value).unwrap();
-    }
-    let plugin = Enforcer::new(&node);
-    assert_eq!(
-        plugin
-            .synchronize(vec![pod("web")], vec![container("web", "main")])
-            .unwrap(),
-        []
-    );
-    sweep(&node).await;
-    assert_eq!(
-        node.metrics.cgroup_writes.get(),
-        0,
-        "an idle node is left as it is"
-    );
-
+#[test]
+fn a_claim_from_before_the_kubelet_began_to_pin_keeps_its_cpus() {
+    let (_root, node) = fixture::node();
     prepare(&node, "a", 1);
-    plugin
-        .create_container(&pod("a"), &container("a", "main"))
-        .unwrap();
-    sweep(&node).await;
-    assert_eq!(
-        [
-            read("web/main/cpuset.cpus"),
-            read("web/cpu.max"),
-            read("a/cpu.max")
-        ],
-        ["0-3,6-7", "50000 100000\n", "max"]
-    );
+    (node.inventory)
+        .send_modify(|inventory| Arc::make_mut(inventory).kubelet_pins_cpus = Some(true));
+    let created = Enforcer::new(&node).create_container(&pod("a"), &container("a", "main"));
+    assert_eq!(created.unwrap().0.cpus(), Some("4-5"));
+}
 
-    plugin.event(Event::StopPodSandbox, &pod("a"), None);
-    node.ledger
-        .send_modify(|ledger| drop(ledger.remove("uid-a")));
-    sweep(&node).await;
-    assert_eq!(read("web/main/cpuset.cpus"), "0-7");
-    let (_, updates) = plugin
-        .create_container(&pod("next"), &container("next", "main"))
-        .unwrap();
-    assert_eq!(
-        cpus_of(&updates),
-        [("web/main", Some("0-7"))],
-        "the runtime's record follows at its next call"
-    );
+#[test]
+fn a_pod_that_names_a_claim_it_was_not_given_is_refused() {
+    let (_root, node) = fixture::node();
+    prepare(&node, "a", 1);
+    let mut second = api_pod();
+    second["metadata"] = json!({"name": "pod-b", "namespace": "ns", "uid": "pod-uid-b"});
+    watched(&node, second);
+    let refusal =
+        || (Enforcer::new(&node).create_container(&pod("b"), &container("b", "main"))).unwrap_err();
+    assert!(refusal().starts_with("claim ns/a is still prepared for an earlier pod"));
+    watched(&node, api_pod());
+    assert!(refusal().starts_with("claim ns/a holds its CPUs and memory for pod pod-a"));
 }
 
 #[tokio::test]

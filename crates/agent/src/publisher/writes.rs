@@ -1,153 +1,32 @@
-//! Keeps the node's ResourceSlices equal to its offer, and writes nothing while they are.
-//!
-//! The watch only wakes it. Each decision is made on a fresh list, so a late event never causes a write.
+//! Which writes turn the stored slices into the wanted ones. No I/O.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use k8s_openapi::api::resource::v1::{ResourceSlice, ResourceSliceSpec};
-use kube::api::{DeleteParams, ListParams, PostParams};
-use kube::core::PartialObjectMeta;
-use kube::runtime::watcher::Event;
-use kube::{Api, Client, ResourceExt};
-use numaloom_api::{DRIVER, SliceOptions, needs_padding, resource_slices};
-use tokio::sync::Notify;
+use kube::ResourceExt;
 
-use crate::cluster::{self, ApiError, Backoff, ask};
-use crate::config::Padding;
-use crate::error::describe;
-use crate::inventory::Inventory;
-use crate::node::Node;
-use crate::status::{Need, Notice};
-
-pub(crate) async fn run(node: &Node, client: &Client) {
-    let selector = format!(
-        "spec.driver={DRIVER},spec.nodeName={}",
-        node.options.node_name
-    );
-    let touched = Notify::new();
-    let watch = cluster::watch(
-        Api::<PartialObjectMeta<ResourceSlice>>::all(client.clone()),
-        &selector,
-        |event| {
-            if matches!(
-                event,
-                Ok(Event::Apply(_) | Event::Delete(_) | Event::InitDone)
-            ) {
-                touched.notify_one();
-            }
-        },
-    );
-    let publish = async {
-        // Devices that prepare could not serve would only strand pods here.
-        node.until_able_to_serve().await;
-        let mut publisher = Publisher {
-            node,
-            client,
-            selector: &selector,
-            memory: Memory::default(),
-            version: None,
-        };
-        let mut inventory = node.inventory.subscribe();
-        loop {
-            let mut backoff = Backoff::up_to(Duration::from_secs(10));
-            while let Err(error) = publisher.publish().await {
-                node.readiness.wait_for(
-                    Need::Slices,
-                    format!("cannot publish: {}", describe(&error)),
-                );
-                backoff.pause().await;
-            }
-            node.readiness.have(Need::Slices);
-            tokio::select! {
-                () = touched.notified() => {}
-                _ = inventory.changed() => {}
-            }
-        }
-    };
-    tokio::join!(watch, publish);
-}
-
-struct Publisher<'a> {
-    node: &'a Node,
-    client: &'a Client,
-    selector: &'a str,
-    memory: Memory,
-    /// Read once. In an upgrade the scheduler lags behind the API server, and needs padding for longer.
-    version: Option<String>,
-}
-
-impl Publisher<'_> {
-    async fn publish(&mut self) -> Result<(), ApiError> {
-        let inventory = self.node.inventory();
-        if !inventory.complete {
-            return Ok(());
-        }
-        let wanted = resource_slices(&inventory.offer, &self.slice_options(&inventory).await?);
-        let api = Api::<ResourceSlice>::all(self.client.clone());
-        let present = ask(api.list(&ListParams::default().fields(self.selector)))
-            .await?
-            .items;
-
-        for write in self.memory.writes(wanted, &present) {
-            match write {
-                Write::Put(slice) => {
-                    let (name, post) = (slice.name_any(), PostParams::default());
-                    let stored = match slice.metadata.resource_version {
-                        None => ask(api.create(&post, &slice)).await?,
-                        Some(_) => ask(api.replace(&name, &post, &slice)).await?,
-                    };
-                    tracing::info!(
-                        slice = name,
-                        generation = slice.spec.pool.generation,
-                        "published"
-                    );
-                    self.memory.remember(name, slice.spec, stored.spec);
-                }
-                Write::Delete(name) => {
-                    drop(ask(api.delete(&name, &DeleteParams::default())).await?)
-                }
-            }
-            self.node.metrics.slice_writes.inc();
-        }
-        self.node
-            .notices
-            .set("publisher", self.memory.notice().into_iter().collect());
-        Ok(())
-    }
-
-    async fn slice_options(&mut self, inventory: &Inventory) -> Result<SliceOptions, ApiError> {
-        if self.version.is_none() {
-            self.version = Some(ask(self.client.apiserver_version()).await?.git_version);
-        }
-        let mut options = SliceOptions::default();
-        options.node_name.clone_from(&self.node.options.node_name);
-        options.node_uid.clone_from(&inventory.node_uid);
-        options.simulated = inventory.machine.simulated.is_some();
-        options.padded = match inventory.settings.slice_padding {
-            Padding::Auto => self.version.as_deref().is_none_or(needs_padding),
-            forced => forced == Padding::Always,
-        };
-        Ok(options)
-    }
-}
+use crate::status::Notice;
 
 #[derive(Debug, PartialEq)]
-enum Write {
+pub(super) enum Write {
     /// An update where it has a resource version, and otherwise a creation.
     Put(Box<ResourceSlice>),
     Delete(String),
 }
 
 #[derive(Default)]
-struct Memory {
+pub(super) struct Memory {
     /// What was sent and what was stored, for the slices where the two differ. An API server silently drops the
     /// fields of a feature gate that is off, and sending them again would never end.
     pruned: BTreeMap<String, (ResourceSliceSpec, ResourceSliceSpec)>,
 }
 
 impl Memory {
-    fn writes(&mut self, mut wanted: Vec<ResourceSlice>, present: &[ResourceSlice]) -> Vec<Write> {
+    pub(super) fn writes(
+        &mut self,
+        mut wanted: Vec<ResourceSlice>,
+        present: &[ResourceSlice],
+    ) -> Vec<Write> {
         self.pruned
             .retain(|name, _| wanted.iter().any(|slice| slice.name_any() == *name));
         let twin = |slice: &ResourceSlice| {
@@ -204,7 +83,12 @@ impl Memory {
         same_spec && wanted.owner_references() == stored.owner_references()
     }
 
-    fn remember(&mut self, name: String, sent: ResourceSliceSpec, stored: ResourceSliceSpec) {
+    pub(super) fn remember(
+        &mut self,
+        name: String,
+        sent: ResourceSliceSpec,
+        stored: ResourceSliceSpec,
+    ) {
         if sent == stored {
             self.pruned.remove(&name);
         } else {
@@ -212,14 +96,22 @@ impl Memory {
         }
     }
 
-    fn notice(&self) -> Option<Notice> {
+    /// Whether the API server dropped `nodeAllocatableResources`.
+    pub(super) fn costs_were_dropped(&self) -> bool {
+        (self.pruned.values())
+            .any(|(sent, stored)| without_costs(sent) != *sent && without_costs(stored) == *stored)
+    }
+
+    pub(super) fn notice(&self) -> Option<Notice> {
         let shareable = |spec: &ResourceSliceSpec| {
             spec.devices
                 .iter()
                 .flatten()
                 .any(|device| device.allow_multiple_allocations == Some(true))
         };
-        let (name, (sent, stored)) = self.pruned.first_key_value()?;
+        // Dropped costs are how the accounting mode is found, and are reported with that.
+        let (name, (sent, stored)) = (self.pruned.iter())
+            .find(|(_, (sent, stored))| without_costs(sent) != without_costs(stored))?;
         let message = if shareable(sent) && !shareable(stored) {
             "the API server drops the fields of consumable capacity, so no claim for CPUs or memory can be served; \
              turn on the DRAConsumableCapacity feature gate, and then restart the agent"
@@ -233,8 +125,17 @@ impl Memory {
     }
 }
 
+fn without_costs(spec: &ResourceSliceSpec) -> ResourceSliceSpec {
+    let mut spec = spec.clone();
+    for device in spec.devices.iter_mut().flatten() {
+        device.node_allocatable_resources = None;
+    }
+    spec
+}
+
 #[cfg(test)]
 mod tests {
+    use numaloom_api::{SliceOptions, resource_slices};
     use numaloom_placement::{Offer, Policy};
     use numaloom_topology::Machine;
 
