@@ -45,6 +45,7 @@ pub(super) fn assess(facts: &Facts) -> (Inventory, Vec<Notice>) {
         offer: Offer::new(&facts.machine, &policy),
         machine: facts.machine.clone(),
         settings: facts.settings.clone(),
+        health: [].into(),
         node_uid: facts.node.as_ref().and_then(|node| node.uid.clone()),
         kubelet_pins_cpus: kubelet_pins_cpus(facts),
         kubelet_counts_claims: (facts.node.as_ref()).is_some_and(|node| node.kubelet_counts_claims),
