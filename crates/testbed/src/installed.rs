@@ -117,19 +117,47 @@ impl Installed {
         Ok(installed)
     }
 
-    /// Gives the release these values, and waits until an agent with them is ready.
+    /// Gives the release these values, and waits until an agent and a webhook with them are ready.
+    ///
+    /// Unless they say otherwise, the controller has one replica, since each pod is slow to start.
     pub fn configure(&self, values: &Value) -> Result<()> {
-        self.plane.install_chart(values)?;
+        let mut values = values.clone();
+        if values["controller"]["replicas"].is_null() {
+            values["controller"]["replicas"] = 1.into();
+        }
+        self.plane.install_chart(&values)?;
+        self.wait_for_rollout(&values)
+            .with_context(|| self.guest.recent_logs())
+    }
+
+    fn wait_for_rollout(&self, values: &Value) -> Result<()> {
         let timeout = format!("--timeout={}s", PATIENCE.as_secs());
-        let rollout = self.plane.kubectl(&[
-            "-n",
-            NAMESPACE,
-            "rollout",
-            "status",
-            "daemonset/numaloom-agent",
-            &timeout,
-        ]);
-        rollout.map(drop).with_context(|| self.guest.recent_logs())
+        let rollout =
+            |name| (self.plane).kubectl(&["-n", NAMESPACE, "rollout", "status", name, &timeout]);
+        rollout("daemonset/numaloom-agent")?;
+
+        let is_on = |part: &str| values[part]["enabled"] != false;
+        let mut replicas = 0;
+        if is_on("controller") {
+            rollout("deployment/numaloom-controller")?;
+            replicas = values["controller"]["replicas"]
+                .as_u64()
+                .unwrap_or_default();
+        }
+        // The API server keeps its connection to an old one until that ends.
+        wait_for("the old controllers to end", PATIENCE, || {
+            let selector = "--selector=app.kubernetes.io/component=controller";
+            let pods = self
+                .plane
+                .items(&["pods", "-n", NAMESPACE, selector])?
+                .len();
+            ensure!(pods as u64 == replicas, "there are {pods}");
+            Ok(())
+        })?;
+        if replicas > 0 && is_on("webhook") {
+            self.plane.wait_for_webhook()?;
+        }
+        Ok(())
     }
 
     /// A manifest of `examples/`, with the image that the guest has.

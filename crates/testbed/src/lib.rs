@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ControlPlane: etcd, kube-apiserver, kube-controller-manager, kube-scheduler   (loopback)
-//!      ▲ 10.96.0.1:443                      │ logs, exec
+//!      ▲ 10.96.0.1:443                      │ logs, exec, webhooks
 //!      │                                    ▼
 //! Guest: QEMU with a kubelet, containerd, NRI and CDI
 //! ```
@@ -14,6 +14,8 @@
 mod cache;
 mod command;
 mod control_plane;
+mod controller;
+mod daemon;
 mod files;
 mod guest;
 mod image;
@@ -27,6 +29,8 @@ mod wait;
 mod workspace;
 
 pub use control_plane::ControlPlane;
+pub use controller::LocalController;
+pub use daemon::Daemon;
 pub use guest::{BUSYBOX_IMAGE, Guest};
 pub use image::{check_image_name, write_image};
 pub use installed::{Cgroup, Installed, NAMESPACE};

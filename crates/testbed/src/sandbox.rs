@@ -137,7 +137,7 @@ impl Drop for Sandbox {
 }
 
 /// The parent-death signal fires when the spawning *thread* ends, and a test's thread ends with the test.
-fn spawn_from_lasting_thread(command: Command) -> Result<Child> {
+pub(crate) fn spawn_from_lasting_thread(command: Command) -> Result<Child> {
     type Request = (Command, mpsc::Sender<io::Result<Child>>);
     static SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| {
         let (sender, requests) = mpsc::channel::<Request>();

@@ -13,7 +13,15 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-type Routes = Mutex<HashMap<String, u16>>;
+type Routes = Mutex<HashMap<String, Route>>;
+
+/// A loopback port.
+#[derive(Clone, Copy)]
+enum Route {
+    Direct(u16),
+    /// It reads a line with the address, and connects onwards.
+    Relay(u16),
+}
 
 pub(crate) struct Egress {
     routes: Arc<Routes>,
@@ -41,8 +49,17 @@ impl Egress {
 
     /// Sends connections for `address` (`host:port`) to a loopback port.
     pub(crate) fn route(&self, address: String, port: u16) {
+        self.add(address, Route::Direct(port));
+    }
+
+    /// Sends connections for all of a /24, given by its first three numbers, to a relay on a loopback port.
+    pub(crate) fn relay(&self, network: &str, port: u16) {
+        self.add(network.to_owned(), Route::Relay(port));
+    }
+
+    fn add(&self, key: String, route: Route) {
         let mut routes = self.routes.lock().unwrap_or_else(PoisonError::into_inner);
-        routes.insert(address, port);
+        routes.insert(key, route);
     }
 }
 
@@ -60,16 +77,21 @@ fn tunnel(mut client: &UnixStream, routes: Arc<Routes>) -> io::Result<()> {
         .lines()
         .map_while(|line| line.ok().filter(|line| !line.is_empty()))
         .collect();
-    let port = request.first().and_then(|line| {
+    let route = request.first().and_then(|line| {
         let address = line.strip_prefix("CONNECT ")?.split(' ').next()?;
-        routes.lock().ok()?.get(address).copied()
+        let (network, _) = address.rsplit_once('.')?;
+        let routes = routes.lock().ok()?;
+        Some((address, *routes.get(address).or(routes.get(network))?))
     });
     drop(routes);
-    let Some(port) = port else {
+    let Some((address, route @ (Route::Direct(port) | Route::Relay(port)))) = route else {
         return client.write_all(b"HTTP/1.1 403 Not an address of the testbed\r\n\r\n");
     };
     let server = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     server.set_nodelay(true)?;
+    if let Route::Relay(_) = route {
+        (&server).write_all(format!("{address}\n").as_bytes())?;
+    }
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
     thread::scope(|scope| {
         scope.spawn(|| {

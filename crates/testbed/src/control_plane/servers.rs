@@ -26,6 +26,8 @@ pub(super) fn api_server(port: u16, etcd_port: u16, audit_log: &Path) -> Vec<Str
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
         "--egress-selector-config-file=egress.json",
+        // The guest has no kube-proxy, so a Service is reached at its pods' own addresses.
+        "--enable-aggregator-routing",
         "--tls-cert-file=apiserver.crt",
         "--tls-private-key-file=apiserver.key",
         "--client-ca-file=ca.crt",

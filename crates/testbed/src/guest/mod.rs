@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use self::network::{KUBELET_PORT, NODE_ADDRESS, Ports};
+use self::network::{KUBELET_PORT, NODE_ADDRESS, POD_NETWORK, Ports};
 use self::shell::Shell;
 use crate::sandbox::{Sandbox, free_ports};
 use crate::setup::{self, GuestSystem};
@@ -139,11 +139,12 @@ impl Guest {
     fn boot(plane: &ControlPlane) -> Result<Self> {
         let qemu = setup::qemu()?;
         let system = GuestSystem::ensure()?;
-        let [kubelet, shell] = free_ports()?;
+        let [kubelet, shell, relay] = free_ports()?;
         let ports = Ports {
             api_server: plane.port,
             kubelet,
             shell,
+            relay,
         };
         let (shell, sandbox) = (Shell::new(ports.shell)?, Sandbox::new("guest")?);
 
@@ -157,6 +158,7 @@ impl Guest {
         plane
             .egress
             .route(format!("{NODE_ADDRESS}:{KUBELET_PORT}"), ports.kubelet);
+        plane.egress.relay(POD_NETWORK, ports.relay);
         sandbox.start("qemu", &qemu, &qemu::arguments(&ports))?;
         sandbox.wait_for("the guest to boot", PATIENCE, || {
             shell.run("true", &[], Duration::from_secs(2))

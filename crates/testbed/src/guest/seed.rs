@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::network::{self, NODE_ADDRESS, SHELL_PORT};
+use super::network::{self, NODE_ADDRESS, RELAY_PORT, SHELL_PORT};
 use super::shell::Shell;
 use super::{BUSYBOX_IMAGE, GPUS, NODE_NAME};
 use crate::command::Run;
@@ -66,9 +66,14 @@ fn add_system(seed: &mut Tarball, shell: &Shell) {
             network.concat()
         ),
     );
+    seed.program("/usr/local/bin/testbed-relay", network::relay());
+    seed.file(
+        "/etc/systemd/system/testbed-relay.service",
+        format!("[Service]\nExecStart=socat TCP4-LISTEN:{RELAY_PORT},fork,backlog=64,nodelay EXEC:testbed-relay,nofork\n"),
+    );
     seed.file(
         "/etc/systemd/system/testbed.target",
-        "[Unit]\nRequires=basic.target testbed-shell.service\nAllowIsolate=yes\n",
+        "[Unit]\nRequires=basic.target testbed-shell.service testbed-relay.service\nAllowIsolate=yes\n",
     );
     seed.link("/etc/systemd/system/default.target", "testbed.target");
     for slow_and_needless in [
