@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod account;
 mod shared_machines;
 mod topology;
 
