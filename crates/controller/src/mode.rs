@@ -50,8 +50,12 @@ pub(crate) async fn run(controller: &Controller) {
         loop {
             let mut backoff = Backoff::up_to(Duration::from_secs(30));
             while let Some(record) = change(index, &kubelets) {
-                let map =
-                    json!({"apiVersion": "v1", "kind": "ConfigMap", "data": record.to_data()});
+                let map = json!({
+                    "apiVersion": "v1",
+                    "kind": "ConfigMap",
+                    "metadata": {"name": MODE_CONFIG_MAP},
+                    "data": record.to_data(),
+                });
                 records.mark_unchanged();
                 let written = ask(api.patch(MODE_CONFIG_MAP, &params, &Patch::Apply(map))).await;
                 let Err(error) = written else {

@@ -69,6 +69,8 @@ enum Problem {
     NotTrusted(String),
     #[error("the Secret {0} has no usable certificate")]
     Unusable(String, #[source] Unusable),
+    #[error("no certificate can be valid for the host {0:?}")]
+    BadHost(String),
     #[error("cannot make a certificate")]
     Issue(#[from] rcgen::Error),
 }
@@ -190,6 +192,10 @@ impl Keeper<'_> {
         }
 
         let material = material.successor(&host, UnixTime::now())?;
+        // Storing it would wake us to make another, without end.
+        if !material.lasts(&host, UnixTime::now()) {
+            return Err(Problem::BadHost(host));
+        }
         let data = material.to_data();
         let patch = match secret.metadata.resource_version {
             Some(version) => {

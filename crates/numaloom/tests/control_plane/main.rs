@@ -2,10 +2,14 @@
 
 #![cfg(test)]
 
+mod account;
+mod controller;
+mod controller_certificates;
 mod host;
 mod kubelet_settings;
 mod preparing;
 mod publishing;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
