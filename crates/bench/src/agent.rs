@@ -9,7 +9,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client, Config, ResourceExt};
 use numaloom_kubelet::{ClaimRef, KubeletClient};
-use numaloom_testbed::{ControlPlane, NAMESPACE, SimulatedAgent, wait_for};
+use numaloom_testbed::{ControlPlane, Daemon, NAMESPACE, SimulatedAgent, wait_for};
 use serde_json::json;
 
 use crate::{Samples, mib, report};
@@ -41,10 +41,10 @@ pub(crate) async fn measure(binary: &Path) -> Result<()> {
     restore_slices(&plane).await
 }
 
-fn resident(agent: &SimulatedAgent) -> Result<String> {
+pub(crate) fn resident<Role>(daemon: &Daemon<Role>) -> Result<String> {
     let status = std::fs::read_to_string(format!(
         "/proc/{}/status",
-        agent.pid().context("the agent does not run")?
+        daemon.pid().context("it does not run")?
     ))?;
     let field = |name: &str| {
         let kib = status.lines().find_map(|line| {

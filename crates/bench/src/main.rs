@@ -2,6 +2,7 @@
 
 mod agent;
 mod discovery;
+mod webhook;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -19,7 +20,8 @@ async fn main() -> Result<()> {
     report("binary, stripped", mib(std::fs::metadata(&binary)?.len()));
     // First, while no cluster competes for the CPUs.
     discovery::measure(&binary)?;
-    agent::measure(&binary).await
+    agent::measure(&binary).await?;
+    webhook::measure(&binary).await
 }
 
 fn report(what: &str, figure: impl Display) {
