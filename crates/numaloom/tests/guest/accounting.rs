@@ -127,8 +127,8 @@ fn an_undercharged_pod_is_refused_and_one_with_a_controller_comes_back_charged()
     bare["metadata"]["annotations"] =
         json!({"numaloom.dev/charge": r#"{"main": {"added": {"cpu": "2"}}}"#});
     node.apply(&bare)?;
-    let mut template = pod("", Some("after-job"));
-    template["metadata"] = json!({"labels": {"app": "replaced"}});
+    let spec = pod("", Some("after-job"))["spec"].take();
+    let template = json!({"metadata": {"labels": {"app": "replaced"}}, "spec": spec});
     node.apply(&json!({
         "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "replaced"},
         "spec": {"selector": {"matchLabels": {"app": "replaced"}}, "template": template},
