@@ -1,5 +1,6 @@
 //! Decides the cluster's accounting mode, and records it for the agents and the other replicas.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
@@ -9,10 +10,17 @@ use numaloom_api::{MODE_CONFIG_MAP, Mode, ModeRecord, ModeSetting, kubelet_count
 use numaloom_daemon::cluster::{Backoff, ask};
 use numaloom_daemon::describe;
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use crate::cache::{Cache, Entry};
 use crate::index::Index;
 use crate::{Controller, FIELD_MANAGER};
+
+/// A node's slices go whenever its kubelet or its agent restarts. For this long it is still taken to run an agent.
+const ABSENCE: Duration = Duration::from_secs(10 * 60);
+
+/// The nodes that run an agent under a kubelet that does not count claims, and since when each has had no slice.
+type Laggards = BTreeMap<String, Option<Instant>>;
 
 #[derive(PartialEq)]
 struct Kubelet {
@@ -47,9 +55,10 @@ pub(crate) async fn run(controller: &Controller) {
         let mut records = index.records.subscribe();
         let api = Api::<ConfigMap>::default_namespaced(client.clone());
         let params = PatchParams::apply(FIELD_MANAGER).force();
+        let mut laggards = Laggards::new();
         loop {
             let mut backoff = Backoff::up_to(Duration::from_secs(30));
-            while let Some(record) = change(index, &kubelets) {
+            while let Some(record) = change(index, &kubelets, &mut laggards, Instant::now()) {
                 let map = json!({
                     "apiVersion": "v1",
                     "kind": "ConfigMap",
@@ -73,6 +82,7 @@ pub(crate) async fn run(controller: &Controller) {
                 _ = nodes.changed() => {}
                 _ = slices.changed() => {}
                 _ = records.changed() => {}
+                () = sleep(ABSENCE / 10) => {}
             }
         }
     };
@@ -80,7 +90,12 @@ pub(crate) async fn run(controller: &Controller) {
 }
 
 /// The record that should be stored, unless it is.
-fn change(index: &Index, kubelets: &Cache<Kubelet>) -> Option<ModeRecord> {
+fn change(
+    index: &Index,
+    kubelets: &Cache<Kubelet>,
+    laggards: &mut Laggards,
+    now: Instant,
+) -> Option<ModeRecord> {
     let stored = index.record();
     let record = |mode, declare_costs, reason: &str| ModeRecord {
         mode,
@@ -92,13 +107,20 @@ fn change(index: &Index, kubelets: &Cache<Kubelet>) -> Option<ModeRecord> {
     let served = || {
         (slices.all()).filter_map(|slice| Some((slice, kubelets.get(&slice.node)?.counts_claims)))
     };
+    laggards.retain(|node, since| {
+        kubelets.get(node).is_some_and(|it| !it.counts_claims)
+            && now < *since.get_or_insert(now) + ABSENCE
+    });
+    let present = served().filter(|(_, counts_claims)| !counts_claims);
+    laggards.extend(present.map(|(slice, _)| (slice.node.clone(), None)));
+
     let wanted = match index.settings.mode {
         ModeSetting::Native => record(Mode::Native, true, "accounting.mode says so"),
         ModeSetting::Emulated => record(Mode::Emulated, false, "accounting.mode says so"),
         // A kubelet deletes its node's slices when it starts, which is no reason to change.
         ModeSetting::Auto if served().next().is_none() => (stored.clone())
             .unwrap_or_else(|| record(Mode::Emulated, false, "no node has published devices yet")),
-        ModeSetting::Auto if !served().all(|(_, counts_claims)| counts_claims) => record(
+        ModeSetting::Auto if !laggards.is_empty() => record(
             Mode::Emulated,
             false,
             "not every kubelet that runs an agent declares DRANodeAllocatableResources",
@@ -131,6 +153,8 @@ mod tests {
         kubelets: Cache<Kubelet>,
         keeps_costs: bool,
         nodes: Vec<&'static str>,
+        laggards: Laggards,
+        now: Instant,
     }
 
     impl Cluster {
@@ -142,6 +166,8 @@ mod tests {
                 kubelets,
                 keeps_costs,
                 nodes,
+                laggards: Laggards::new(),
+                now: Instant::now(),
             }
         }
 
@@ -152,8 +178,12 @@ mod tests {
             );
         }
 
+        fn change(&mut self) -> Option<ModeRecord> {
+            change(&self.index, &self.kubelets, &mut self.laggards, self.now)
+        }
+
         /// The records that are written until nothing changes.
-        fn settle(&self) -> Vec<(Mode, bool)> {
+        fn settle(&mut self) -> Vec<(Mode, bool)> {
             let mut written = Vec::new();
             loop {
                 let declares = self
@@ -166,7 +196,7 @@ mod tests {
                         slice(node, declares && self.keeps_costs),
                     );
                 }
-                let Some(record) = change(&self.index, &self.kubelets) else {
+                let Some(record) = self.change() else {
                     return written;
                 };
                 put(
@@ -197,15 +227,32 @@ mod tests {
 
         let deleted = Event::Delete(from_value(slice("new", true)).unwrap());
         cluster.index.slices.apply(deleted, |_| ());
-        assert_eq!(
-            change(&cluster.index, &cluster.kubelets),
-            None,
-            "a kubelet restarts"
-        );
+        assert_eq!(cluster.change(), None, "a kubelet restarts");
 
         cluster.nodes.push("old");
         cluster.set_kubelet("old", &[]);
         assert_eq!(cluster.settle(), [(Mode::Emulated, false)]);
+    }
+
+    #[test]
+    fn the_last_old_kubelet_holds_the_mode_while_its_slices_are_briefly_gone() {
+        let upgrade = |cluster: &mut Cluster| cluster.set_kubelet("old", CAPABLE);
+        let wait = |cluster: &mut Cluster| cluster.now += ABSENCE;
+        for end in [upgrade, wait] {
+            let mut cluster = Cluster::new("auto", true);
+            cluster.nodes.extend(["new", "old"]);
+            cluster.set_kubelet("new", CAPABLE);
+            cluster.set_kubelet("old", &[]);
+            assert_eq!(cluster.settle(), [(Mode::Emulated, false)]);
+
+            cluster.now += 2 * ABSENCE;
+            cluster.nodes.pop();
+            let deleted = Event::Delete(from_value(slice("old", false)).unwrap());
+            cluster.index.slices.apply(deleted, |_| ());
+            assert_eq!(cluster.settle(), []);
+            end(&mut cluster);
+            assert_eq!(cluster.settle().last(), Some(&(Mode::Native, true)));
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::ResourceExt;
 use numaloom_accounting::emulated::{self, Gap};
 use numaloom_accounting::{ClaimStatus, Error, claim_statuses, reported_statuses};
-use numaloom_api::{ClaimSource, Mode, claims_of, declare_costs, estimate};
+use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, declare_costs, estimate};
 use serde_json::Value;
 
 use crate::index::Index;
@@ -44,13 +44,17 @@ pub(super) fn assess(index: &Index, stored: &Value, pod: &Pod) -> Result<Assessm
     if !stored["spec"]["nodeName"].is_string() {
         return Ok(Assessment::TooEarly);
     }
-    if reported_statuses(stored)?.is_some() {
+    let namespace = pod.namespace().unwrap_or_default();
+    let source = index.namespace(&namespace);
+    let reported = reported_statuses(stored)?.unwrap_or_default();
+    let is_all_counted = |found: Estimate| {
+        found.missing.is_empty() && uncounted(found.statuses, &reported).is_empty()
+    };
+    if !reported.is_empty() && estimate(pod, &source, &index.settings).is_ok_and(is_all_counted) {
         let (statuses, charge) = (Vec::new(), Charge::Settled);
         return Ok(Assessment::Allocated { statuses, charge });
     }
 
-    let namespace = pod.namespace().unwrap_or_default();
-    let source = index.namespace(&namespace);
     let claims: Vec<_> = claims_of(pod)
         .keys()
         .filter_map(|name| source.claim(name))
@@ -70,7 +74,7 @@ pub(super) fn assess(index: &Index, stored: &Value, pod: &Pod) -> Result<Assessm
         return Ok(Assessment::TooEarly);
     }
 
-    let statuses = found.statuses;
+    let statuses = uncounted(found.statuses, &reported);
     let owner = (pod.owner_references().iter()).find(|owner| owner.controller == Some(true));
     // A simulated node refuses nothing, so nothing is stuck there.
     let is_held_up = !has_started(pod) && !kept.iter().any(|slice| slice.simulated);
@@ -92,6 +96,22 @@ pub(super) fn assess(index: &Index, stored: &Value, pod: &Pod) -> Result<Assessm
         Charge::Stuck
     };
     Ok(Assessment::Allocated { statuses, charge })
+}
+
+/// Those of our statuses that Kubernetes has not counted. What it has `reported` may be only another driver's devices,
+/// even in the same claim.
+pub(crate) fn uncounted(mut ours: Vec<ClaimStatus>, reported: &[ClaimStatus]) -> Vec<ClaimStatus> {
+    fn mapped(status: &ClaimStatus) -> BTreeSet<&str> {
+        (status.mapping.iter().flatten().map(|it| it.name.as_str())).collect()
+    }
+    ours.retain(|status| {
+        let own = mapped(status);
+        !reported.iter().any(|other| {
+            other.resource_claim_name == status.resource_claim_name
+                && (own.is_empty() || !own.is_disjoint(&mapped(other)))
+        })
+    });
+    ours
 }
 
 fn pools(claim: &ResourceClaim) -> impl Iterator<Item = &str> {

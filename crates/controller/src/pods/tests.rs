@@ -112,3 +112,15 @@ fn the_nodes_slices_have_a_say() {
         );
     }
 }
+
+#[test]
+fn another_drivers_status_does_not_count_our_cpus() {
+    let index = index(json!({}), &["numa-0", "nic"], slice("n1", false));
+    for claim in ["made", "another"] {
+        let overhead = json!([{"name": "memory", "perPod": "1Mi"}]);
+        let mut pod = undercharged();
+        pod["status"]["nodeAllocatableResourceClaimStatuses"] =
+            json!([{"resourceClaimName": claim, "overhead": overhead}]);
+        assert_eq!(fate(&index, &pod), "evicted", "{claim}");
+    }
+}

@@ -2,11 +2,12 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use numaloom_accounting::emulated::{self, CLAIM_STATUSES_ANNOTATION, Gap};
-use numaloom_accounting::reported_statuses;
+use numaloom_accounting::{ClaimStatus, reported_statuses};
 use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, estimate};
 use serde_json::{Value, json};
 
 use crate::index::Index;
+use crate::pods::uncounted;
 
 pub(super) struct Verdict {
     pub(super) outcome: Outcome,
@@ -94,7 +95,9 @@ fn in_use(source: &impl ClaimSource, name: &str) -> Option<String> {
 
 /// `stored` is `old` as JSON.
 pub(super) fn resize(index: &Index, stored: &Value, old: &Pod, new: &Pod) -> Outcome {
-    if matches!(reported_statuses(stored), Ok(Some(_))) {
+    let reported = reported_statuses(stored).ok().flatten().unwrap_or_default();
+    let owed = uncounted(claimed(index, old).unwrap_or_default(), &reported);
+    if !reported.is_empty() && owed.is_empty() {
         return Outcome::Free(None);
     }
     let cut = emulated::check_resize(old, new).err().filter(|error| {
@@ -104,7 +107,7 @@ pub(super) fn resize(index: &Index, stored: &Value, old: &Pod, new: &Pod) -> Out
         )
     });
     let why = cut.map(|error| error.to_string()).or_else(|| {
-        let Gap { resource, requested, claimed, .. } = widened_gap(index, old, new)?;
+        let Gap { resource, requested, claimed, .. } = widened_gap(&owed, old, new)?;
         Some(format!(
             "the resize leaves the pod a {resource} request of {requested}, but its claims take {claimed}, and a \
              resize does not shrink a claim; ask for at least {claimed}, or make a new pod with a smaller claim"
@@ -113,15 +116,25 @@ pub(super) fn resize(index: &Index, stored: &Value, old: &Pod, new: &Pod) -> Out
     why.map_or(Outcome::Free(None), Outcome::Refused)
 }
 
-/// By the claims themselves, since the record of the charge can be edited. A pod that was short before may still grow.
-fn widened_gap(index: &Index, old: &Pod, new: &Pod) -> Option<Gap> {
-    if index.mode() == Mode::Native && old.spec.as_ref()?.node_name.is_none() {
+/// What a pod's requests must cover, unless Kubernetes counts it.
+fn claimed(index: &Index, pod: &Pod) -> Option<Vec<ClaimStatus>> {
+    let is_native = index.mode() == Mode::Native;
+    if is_native && pod.spec.as_ref()?.node_name.is_none() {
         return None;
     }
-    let source = index.namespace(old.metadata.namespace.as_deref()?);
-    let statuses = estimate(old, &source, &index.settings).ok()?.statuses;
+    let source = index.namespace(pod.metadata.namespace.as_deref()?);
+    let mut statuses = estimate(pod, &source, &index.settings).ok()?.statuses;
+    if is_native {
+        // The estimate has the largest overhead of any product. This pod's may have none, and so no status.
+        statuses.retain(|status| status.mapping.is_some());
+    }
+    Some(statuses)
+}
+
+/// By the claims themselves, since the record of the charge can be edited. A pod that was short before may still grow.
+fn widened_gap(statuses: &[ClaimStatus], old: &Pod, new: &Pod) -> Option<Gap> {
     let gaps = |pod| {
-        let shortfall = emulated::shortfall(pod, &statuses).ok().flatten();
+        let shortfall = emulated::shortfall(pod, statuses).ok().flatten();
         shortfall
             .map(|shortfall| shortfall.gaps)
             .unwrap_or_default()

@@ -135,3 +135,24 @@ async fn a_resize_is_judged_by_the_claims_where_the_record_is_gone() {
     assert_eq!(resize(&index, &never_charged, "2").await, None);
     assert!(resize(&index, &never_charged, "500m").await.is_some());
 }
+
+#[tokio::test]
+async fn another_drivers_status_does_not_free_a_resize() {
+    let index = index(json!({}));
+    put(&index.claims, allocated_claim(&["numa-0", "nic"]));
+    let mut stored = bound(create(&index, pod("host")).await.1);
+    for claim in ["made", "another"] {
+        let overhead = json!([{"name": "memory", "perPod": "1Mi"}]);
+        stored["status"]["nodeAllocatableResourceClaimStatuses"] =
+            json!([{"resourceClaimName": claim, "overhead": overhead}]);
+        assert!(resize(&index, &stored, "1").await.is_some(), "{claim}");
+    }
+}
+
+#[tokio::test]
+async fn in_the_native_mode_another_products_overhead_refuses_no_resize() {
+    let overheads = json!([{"product": "large", "perPod": {"cpu": "1"}}]);
+    let index = index(json!({"mode": "native", "gpuOverhead": overheads}));
+    put(&index.claims, allocated_claim(&["gpu-0"]));
+    assert_eq!(resize(&index, &bound(pod("host")), "500m").await, None);
+}
