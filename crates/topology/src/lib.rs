@@ -23,6 +23,7 @@ mod discovery;
 #[cfg(test)]
 mod fixture;
 mod machine;
+mod nvidia;
 mod units;
 mod vendor;
 
@@ -30,7 +31,10 @@ pub use built_in::UnknownMachine;
 pub use cdi::CdiError;
 pub use cpuset::{CpuSet, IdSet, NumaSet, ParseListError};
 pub use discovery::{DiscoveryError, free_hugepages};
-pub use machine::{Cache, CoreKind, Cpu, Gpu, HugepagePool, Machine, MemoryKind, Nic, NumaNode};
+pub use machine::{
+    Cache, CoreKind, Cpu, Gpu, HugepagePool, Machine, MemoryKind, MigId, MigInstance, Nic, NumaNode,
+};
+pub use nvidia::NvidiaDriver;
 pub use units::{
     Bytes, CacheId, CoreId, CpuId, NumaId, PackageId, ParsePciAddressError, PciAddress,
 };

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::vendor;
-use crate::{Bytes, CacheId, CoreId, CpuId, CpuSet, NumaId, NumaSet, PackageId, PciAddress};
+use crate::{
+    Bytes, CacheId, CoreId, CpuId, CpuSet, NumaId, NumaSet, NvidiaDriver, PackageId, PciAddress,
+};
 
 /// One machine's hardware.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,6 +21,8 @@ pub struct Machine {
     pub gpus: Vec<Gpu>,
     /// The network controllers, in PCI order.
     pub nics: Vec<Nic>,
+    /// NVIDIA's driver, where it is loaded and [has been looked for](Self::add_nvidia_driver).
+    pub nvidia_driver: Option<NvidiaDriver>,
     /// The name of the built-in machine, where this is one and not real hardware.
     pub simulated: Option<String>,
 }
@@ -37,6 +41,11 @@ impl Machine {
     pub fn cpu(&self, id: CpuId) -> Option<&Cpu> {
         let index = self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok()?;
         self.cpus.get(index)
+    }
+
+    /// The GPU at this address.
+    pub fn gpu(&self, address: PciAddress) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.pci_address == address)
     }
 
     /// The online NUMA node with this id.
@@ -201,9 +210,54 @@ pub struct Gpu {
     pub cdi_device: Option<String>,
     /// The device files that a container needs for it, as the host names them.
     pub device_nodes: Vec<String>,
+    /// The other CDI devices that stand for it, or for one of its MIG instances.
+    pub cdi_aliases: Vec<(Option<MigId>, String)>,
+    /// Whether it is in MIG mode, in which only its instances can be used.
+    pub mig_enabled: bool,
+    /// Its MIG instances, by rising id.
+    pub mig_instances: Vec<MigInstance>,
+}
+
+/// Names a MIG instance within its GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MigId {
+    /// The GPU instance, which has the memory.
+    pub gpu_instance: u32,
+    /// The compute instance within it.
+    pub compute_instance: u32,
+}
+
+/// A part of an NVIDIA GPU that works as a GPU of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MigInstance {
+    /// Its place in its GPU.
+    pub id: MigId,
+    /// Its size, such as `1g.10gb`.
+    pub profile: Option<String>,
+    /// NVIDIA's UUID for it.
+    pub uuid: Option<String>,
+    /// The memory of its GPU instance.
+    pub memory: Option<Bytes>,
+    /// The full name of the CDI device that gives a container this instance.
+    pub cdi_device: Option<String>,
+    /// The device files that a container needs for it. Its compute instance's comes last.
+    pub device_nodes: Vec<String>,
 }
 
 impl Gpu {
+    /// Whether NVIDIA's own kernel driver has it.
+    pub fn has_nvidia_driver(&self) -> bool {
+        self.device_nodes
+            .iter()
+            .any(|node| node == "/dev/nvidiactl")
+    }
+
+    /// Its MIG instance with this id.
+    pub fn mig_instance(&self, id: MigId) -> Option<&MigInstance> {
+        self.mig_instances.iter().find(|instance| instance.id == id)
+    }
+
     /// `nvidia`, `amd` or `intel`; for another vendor, its PCI id in four hex digits.
     pub fn vendor_name(&self) -> String {
         vendor::name(self.vendor_id)

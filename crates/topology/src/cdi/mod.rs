@@ -81,7 +81,15 @@ impl Machine {
     pub fn add_cdi_gpus(&mut self, root: &Path, cdi_dirs: &[PathBuf]) -> Vec<CdiError> {
         let mut errors = Errors::default();
         let mut ties = Vec::new();
+        for gpu in &mut self.gpus {
+            gpu.cdi_device = None;
+            gpu.cdi_aliases.clear();
+            (gpu.mig_instances.iter_mut()).for_each(|instance| instance.cdi_device = None);
+        }
         for Found { device, folder } in resolve(cdi_dirs, &mut errors) {
+            if self.tie_mig_instance(&device) {
+                continue;
+            }
             match self.tie(root, &device) {
                 Ok(Some((address, evidence))) => ties.push((address, (folder, evidence), device)),
                 Ok(None) => {}
@@ -98,6 +106,30 @@ impl Machine {
         }
         self.gpus.sort_by_key(|gpu| gpu.pci_address);
         errors.0.into_values().collect()
+    }
+
+    /// An instance is known by the file of its compute instance, which no other has.
+    fn tie_mig_instance(&mut self, device: &Device) -> bool {
+        let has = |file: &String| device.nodes.iter().any(|node| node.ends_with(file));
+        let capabilities = (device.nodes.iter()).filter(|node| node.contains("/nvidia-caps/"));
+        if device.name == "all" || capabilities.count() != 2 {
+            return false;
+        }
+        for gpu in &mut self.gpus {
+            let mut instances = gpu.mig_instances.iter_mut();
+            if let Some(instance) = instances.find(|it| it.device_nodes.last().is_some_and(has)) {
+                let is_better = instance.cdi_device.is_none() || device.name.starts_with("MIG-");
+                let alias = if is_better {
+                    instance.cdi_device.replace(device.full_name())
+                } else {
+                    Some(device.full_name())
+                };
+                gpu.cdi_aliases
+                    .extend(alias.map(|alias| (Some(instance.id), alias)));
+                return true;
+            }
+        }
+        false
     }
 
     /// Finds the GPU that `device` stands for, and adds it if it is new.
@@ -128,7 +160,8 @@ impl Machine {
 }
 
 fn describe(gpu: &mut Gpu, device: Device) {
-    gpu.cdi_device = Some(device.full_name());
+    let weaker = gpu.cdi_device.replace(device.full_name());
+    gpu.cdi_aliases.extend(weaker.map(|name| (None, name)));
     if gpu.uuid.is_none() {
         gpu.uuid = device.uuid().map(str::to_owned);
     }

@@ -25,13 +25,20 @@ const READ: OFlags = OFlags::RDONLY
 pub(crate) struct Folder {
     fd: OwnedFd,
     path: PathBuf,
+    /// What a relative path must start with to lie in it. See [`Folder::open_part`].
+    prefix: &'static str,
 }
 
 impl Folder {
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::open_part(path, "")
+    }
+
+    /// A root that has nothing but the folder `prefix`, which is found at `path`.
+    pub(super) fn open_part(path: &Path, prefix: &'static str) -> Result<Self> {
         let path = path.to_owned();
         match fs::open(&path, READ | OFlags::DIRECTORY, Mode::empty()) {
-            Ok(fd) => Ok(Self { fd, path }),
+            Ok(fd) => Ok(Self { fd, path, prefix }),
             Err(errno) => Err(DiscoveryError::Io {
                 operation: "open",
                 path,
@@ -44,7 +51,8 @@ impl Folder {
         let fd = self.open_at(name, OFlags::DIRECTORY)?;
         Ok(fd.map(|fd| Self {
             fd,
-            path: self.path.join(name),
+            path: self.path_of(name),
+            prefix: "",
         }))
     }
 
@@ -95,7 +103,10 @@ impl Folder {
 
     /// Where a symbolic link points. Anything that is not a link points nowhere.
     pub(crate) fn link(&self, name: &str) -> Result<Option<String>> {
-        match fs::readlinkat(&self.fd, name, Vec::new()) {
+        let Some(inner) = name.strip_prefix(self.prefix) else {
+            return Ok(None);
+        };
+        match fs::readlinkat(&self.fd, inner, Vec::new()) {
             Ok(target) => Ok(Some(
                 target.to_string_lossy().trim_end_matches('/').to_owned(),
             )),
@@ -105,7 +116,7 @@ impl Folder {
     }
 
     /// A file's text, without the space around it.
-    pub(super) fn text(&self, name: &str) -> Result<Option<String>> {
+    pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {
         self.parse(name, |text| Ok::<_, String>(text.to_owned()))
     }
 
@@ -180,7 +191,10 @@ impl Folder {
     }
 
     fn open_at(&self, name: &str, flags: OFlags) -> Result<Option<OwnedFd>> {
-        match retry_on_intr(|| fs::openat(&self.fd, name, READ | flags, Mode::empty())) {
+        let Some(inner) = name.strip_prefix(self.prefix) else {
+            return Ok(None);
+        };
+        match retry_on_intr(|| fs::openat(&self.fd, inner, READ | flags, Mode::empty())) {
             Ok(fd) => Ok(Some(fd)),
             Err(Errno::NOENT | Errno::NODEV) => Ok(None),
             Err(errno) => Err(self.failed("open", name, errno)),
@@ -196,6 +210,7 @@ impl Folder {
     }
 
     fn path_of(&self, name: &str) -> PathBuf {
+        let name = name.strip_prefix(self.prefix).unwrap_or(name);
         self.path.join(name).components().collect()
     }
 }

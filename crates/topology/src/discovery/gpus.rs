@@ -1,6 +1,6 @@
 //! What a GPU's kernel driver tells about it.
 
-use super::{Folder, Result, parse};
+use super::{Folder, Result, mig, parse};
 use crate::{Bytes, Gpu, PciAddress, vendor};
 
 pub(super) const NVIDIA_GPUS: &str = "proc/driver/nvidia/gpus";
@@ -22,6 +22,7 @@ pub(super) fn describe(root: &Folder, function: &Folder, gpu: &mut Gpu) -> Resul
     match gpu.vendor_id {
         vendor::NVIDIA => describe_nvidia(root, gpu),
         vendor::AMD => describe_amd(root, function, gpu),
+        vendor::INTEL => describe_intel(function, gpu),
         _ => Ok(()),
     }
 }
@@ -60,7 +61,7 @@ fn describe_nvidia(root: &Folder, gpu: &mut Gpu) -> Result<()> {
         gpu.device_nodes
             .extend(["/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"].map(str::to_owned));
     }
-    Ok(())
+    mig::discover(root, minor, gpu)
 }
 
 fn describe_amd(root: &Folder, function: &Folder, gpu: &mut Gpu) -> Result<()> {
@@ -69,9 +70,35 @@ fn describe_amd(root: &Folder, function: &Folder, gpu: &mut Gpu) -> Result<()> {
     gpu.memory = ask(function, "mem_info_vram_total")
         .and_then(|bytes| bytes.parse().ok())
         .map(Bytes);
+    gpu.link_group = ask(function, "xgmi_hive_info/xgmi_hive_id")
+        .filter(|hive| hive != "0")
+        .map(|hive| format!("xgmi-{hive}"));
     let has_driver = !gpu.device_nodes.is_empty();
     if has_driver && root.folder("sys/class/kfd")?.is_some() {
         gpu.device_nodes.push("/dev/kfd".to_owned());
     }
+    Ok(())
+}
+
+/// The `xe` driver tells each tile's memory, and Intel's data-centre build of `i915` the card's.
+fn describe_intel(function: &Folder, gpu: &mut Gpu) -> Result<()> {
+    let tiles = function.numbered::<u32>(".", "tile")?;
+    let cards = function.numbered::<u32>("drm", "card")?;
+    let files = (tiles
+        .iter()
+        .map(|tile| format!("tile{tile}/physical_vram_size_bytes")))
+    .chain(
+        cards
+            .iter()
+            .map(|card| format!("drm/card{card}/lmem_total_bytes")),
+    );
+    let bytes = |text: String| match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    };
+    let total: Bytes = files
+        .filter_map(|file| bytes(ask(function, &file)?).map(Bytes))
+        .sum();
+    gpu.memory = Some(total).filter(|total| *total > Bytes::ZERO);
     Ok(())
 }

@@ -13,6 +13,7 @@ mod gpus;
 mod hugepages;
 mod isolation;
 mod memory_kinds;
+mod mig;
 mod nodes;
 mod parse;
 mod pci;
@@ -36,7 +37,16 @@ impl Machine {
     /// A CPU is in at most one NUMA node, and [`Cpu::numa_node`](crate::Cpu::numa_node) agrees with
     /// [`NumaNode::cpus`](crate::NumaNode::cpus). A device's NUMA node is an online node or `None`.
     pub fn discover(root: &Path) -> Result<Self> {
-        let root = Folder::open(root)?;
+        Self::read(Folder::open(root)?)
+    }
+
+    /// Reads the CPUs and NUMA nodes from a `sys/devices/system` folder that is mounted on its own. That folder shows
+    /// no devices, and not what the memory of a node without CPUs is.
+    pub fn discover_system(folder: &Path) -> Result<Self> {
+        Self::read(Folder::open_part(folder, "sys/devices/system/")?)
+    }
+
+    fn read(root: Folder) -> Result<Self> {
         let mut machine = Self::default();
         cpus::discover(&root, &mut machine)?;
         let cpuless = nodes::discover(&root, &mut machine)?;

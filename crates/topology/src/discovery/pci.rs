@@ -25,6 +25,13 @@ pub(super) fn discover(root: &Folder, machine: &mut Machine) -> Result<()> {
                     machine.gpus.push(function.gpu(root, machine)?);
                 }
             }
+            // AMD's Instinct MI300 and later call themselves accelerators. So does much that is no GPU.
+            0x1200 => {
+                let function = Function::new(&bus, &name)?;
+                if function.vendor_id(root)? == vendor::AMD {
+                    machine.gpus.push(function.gpu(root, machine)?);
+                }
+            }
             // Older InfiniBand adapters call themselves serial bus controllers.
             0x0200..=0x02ff | 0x0c06 => {
                 machine
