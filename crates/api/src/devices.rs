@@ -4,37 +4,48 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::resource::v1::{
     CapacityRequestPolicy, CapacityRequestPolicyRange, Device, DeviceAttribute, DeviceCapacity,
+    DeviceTaint,
 };
 use numaloom_accounting::Quantity;
 use numaloom_placement::{GpuOffer, MEMORY_STEP, Offer, Zone};
 use numaloom_topology::{Bytes, NumaId, PackageId};
 
+use crate::SliceOptions;
 use crate::capacity::Capacity;
 
 /// The API server refuses a whole slice for one longer string.
 const MAX_STRING_BYTES: usize = 64;
 
-pub(crate) fn devices(offer: &Offer, simulated: bool) -> Vec<Device> {
-    let zones = offer.zones.iter().map(zone_device);
-    let gpus = offer
-        .gpus
-        .iter()
-        .enumerate()
-        .map(|(index, gpu)| gpu_device(gpu, index, offer.gpus.len() - 1 - index));
-    let mark = |mut device: Device| {
-        if simulated {
-            let yes = DeviceAttribute {
-                bool: Some(true),
-                ..DeviceAttribute::default()
-            };
-            device
-                .attributes
-                .get_or_insert_default()
-                .insert("simulated".to_owned(), yes);
+/// Keeps new claims off a GPU unless they tolerate it. Running pods stay.
+const UNHEALTHY_TAINT: &str = "numaloom.dev/unhealthy";
+
+pub(crate) fn devices(offer: &Offer, options: &SliceOptions) -> Vec<Device> {
+    let mut devices: Vec<_> = offer.zones.iter().map(zone_device).collect();
+    let fault = |gpu: &GpuOffer| options.unhealthy_gpus.get(&gpu.gpu.pci_address);
+    for all in [&offer.gpus, &offer.mig_instances] {
+        // Tainted GPUs count as neighbours, like those that other claims hold. Any k of the rest still have
+        // enough on each side, and a fault changes no other device.
+        let listed: Vec<_> = (all.iter())
+            .filter(|gpu| !options.withdraw_unhealthy || fault(gpu).is_none())
+            .collect();
+        for (index, gpu) in listed.iter().enumerate() {
+            let mut device = gpu_device(gpu, index, listed.len() - 1 - index);
+            device.taints = fault(gpu).map(|cause| {
+                vec![DeviceTaint {
+                    key: UNHEALTHY_TAINT.to_owned(),
+                    value: Some(cause.clone()),
+                    effect: "NoSchedule".to_owned(),
+                    time_added: None,
+                }]
+            });
+            devices.push(device);
         }
-        device
-    };
-    zones.chain(gpus).map(mark).collect()
+    }
+    for device in devices.iter_mut().filter(|_| options.simulated) {
+        let attributes = Attributes(device.attributes.take().unwrap_or_default());
+        device.attributes = Some(attributes.flag("simulated", true).0);
+    }
+    devices
 }
 
 /// As much of `text` as an attribute holds.
@@ -81,6 +92,15 @@ impl Attributes {
         self
     }
 
+    fn flag(mut self, name: &str, value: bool) -> Self {
+        let attribute = DeviceAttribute {
+            bool: Some(value),
+            ..DeviceAttribute::default()
+        };
+        self.0.insert(name.to_owned(), attribute);
+        self
+    }
+
     fn located(self, numa_node: Option<NumaId>, socket: Option<PackageId>) -> Self {
         let numa_node = numa_node.map(u32::from);
         // NIC drivers publish the second name, so a claim can match them on it.
@@ -92,7 +112,6 @@ impl Attributes {
 
 fn zone_device(zone: &Zone) -> Device {
     let count = |count: usize| Quantity::from_units(count as u64);
-    let bytes = |amount: Bytes| Quantity::from_bytes(amount.0);
     let mut amounts = vec![
         (Capacity::Cpu, count(zone.cpus.len()), count(zone.cpu_step)),
         (Capacity::Memory, bytes(zone.memory), bytes(MEMORY_STEP)),
@@ -118,22 +137,27 @@ fn zone_device(zone: &Zone) -> Device {
         capacity: Some(
             amounts
                 .into_iter()
-                .map(|(capacity, value, step)| (capacity.name(), consumable(value, step)))
+                // Without a default of 0, a request that does not name the capacity would take all of it.
+                .map(|(capacity, value, step)| {
+                    (
+                        capacity.name(),
+                        consumable(value, Quantity::ZERO, step, Quantity::ZERO),
+                    )
+                })
                 .collect(),
         ),
         ..Device::default()
     }
 }
 
-/// Without a default of 0, a request that does not name the capacity would take all of it.
-fn consumable(value: Quantity, step: Quantity) -> DeviceCapacity {
+fn consumable(value: Quantity, min: Quantity, step: Quantity, default: Quantity) -> DeviceCapacity {
     let range = CapacityRequestPolicyRange {
-        min: Quantity::ZERO.into(),
+        min: min.into(),
         step: Some(step.into()),
         max: None,
     };
     let policy = CapacityRequestPolicy {
-        default: Some(Quantity::ZERO.into()),
+        default: Some(default.into()),
         valid_range: Some(range),
         valid_values: None,
     };
@@ -145,7 +169,11 @@ fn consumable(value: Quantity, step: Quantity) -> DeviceCapacity {
 
 fn gpu_device(offer: &GpuOffer, before: usize, after: usize) -> Device {
     let gpu = &offer.gpu;
-    let attributes = Attributes::of_kind("gpu")
+    let (kind, uuid, memory, link_group) = match &offer.mig {
+        Some(instance) => ("mig", &instance.uuid, instance.memory, None),
+        None => ("gpu", &gpu.uuid, gpu.memory, gpu.link_group.as_deref()),
+    };
+    let attributes = Attributes::of_kind(kind)
         .located(gpu.numa_node, offer.socket)
         .text("resource.kubernetes.io/pcieRoot", gpu.pcie_root.as_deref())
         .text(
@@ -154,18 +182,36 @@ fn gpu_device(offer: &GpuOffer, before: usize, after: usize) -> Device {
         )
         .text("vendor", Some(&gpu.vendor_name()))
         .text("productName", gpu.product_name.as_deref())
-        .text("uuid", gpu.uuid.as_deref())
-        .text("linkGroup", gpu.link_group.as_deref())
+        .text("uuid", uuid.as_deref())
+        .text(
+            "profile",
+            offer.mig.as_ref().and_then(|it| it.profile.as_deref()),
+        )
+        .flag("shared", offer.shared_memory.is_some())
+        .text("linkGroup", link_group)
         .number("before", Some(before))
         .number("after", Some(after));
-    let memory = gpu.memory.map(|memory| DeviceCapacity {
-        value: Quantity::from_bytes(memory.0).into(),
-        request_policy: None,
-    });
+    let memory = match offer.shared_memory {
+        Some(all) => Some(consumable(
+            bytes(all),
+            bytes(MEMORY_STEP),
+            bytes(MEMORY_STEP),
+            bytes(all),
+        )),
+        None => memory.map(|memory| DeviceCapacity {
+            value: bytes(memory).into(),
+            request_policy: None,
+        }),
+    };
     Device {
         name: offer.name.clone(),
+        allow_multiple_allocations: offer.shared_memory.map(|_| true),
         attributes: Some(attributes.0),
         capacity: memory.map(|memory| [(Capacity::Memory.name(), memory)].into()),
         ..Device::default()
     }
+}
+
+fn bytes(amount: Bytes) -> Quantity {
+    Quantity::from_bytes(amount.0)
 }

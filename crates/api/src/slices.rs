@@ -1,13 +1,17 @@
 //! A node's pool, as ResourceSlices.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::resource::v1::{ResourcePool, ResourceSlice, ResourceSliceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use numaloom_placement::Offer;
+use numaloom_topology::PciAddress;
 
 use crate::devices::devices;
 use crate::{DRIVER, padding};
 
 const MAX_DEVICES_PER_SLICE: usize = 128;
+const MAX_DEVICES_PER_TAINTED_SLICE: usize = 64;
 
 /// Leaves room for our suffix within the 253 bytes of a name.
 const MAX_NODE_NAME_IN_SLICE_NAME: usize = 220;
@@ -24,12 +28,21 @@ pub struct SliceOptions {
     pub padded: bool,
     /// Whether the machine is a built-in one, and not real hardware.
     pub simulated: bool,
+    /// The GPUs to taint, with their MIG instances. Each cause must be a valid label value.
+    pub unhealthy_gpus: BTreeMap<PciAddress, String>,
+    /// Leave those out instead, for an API server that drops taints.
+    pub withdraw_unhealthy: bool,
 }
 
 /// The slices that publish `offer`, at pool generation 1. There is always one, even with no devices in it.
 pub fn resource_slices(offer: &Offer, options: &SliceOptions) -> Vec<ResourceSlice> {
-    let devices = devices(offer, options.simulated);
-    let room = MAX_DEVICES_PER_SLICE
+    let devices = devices(offer, options);
+    let limit = if devices.iter().any(|device| device.taints.is_some()) {
+        MAX_DEVICES_PER_TAINTED_SLICE
+    } else {
+        MAX_DEVICES_PER_SLICE
+    };
+    let room = limit
         - if options.padded {
             padding::DEVICES_PER_SLICE
         } else {
@@ -204,6 +217,58 @@ mod tests {
             .map(|device| device["name"].as_str())
             .collect();
         assert_eq!(names.len(), 128 + 38);
+    }
+
+    #[test]
+    fn every_set_of_healthy_gpus_has_its_neighbours_whether_the_others_are_tainted_or_withdrawn() {
+        let offer = Offer::new(&dgx(), &Policy::default());
+        for withdraw_unhealthy in [false, true] {
+            let options = SliceOptions {
+                unhealthy_gpus: [0, 3, 7]
+                    .map(|it| (offer.gpus[it].gpu.pci_address, "lost".into()))
+                    .into(),
+                withdraw_unhealthy,
+                ..SliceOptions::default()
+            };
+            let gpus: Vec<_> = devices(&offer, &options)[2..]
+                .iter()
+                .map(|it| json!(it))
+                .collect();
+            let healthy: Vec<_> = gpus.iter().filter(|gpu| gpu["taints"].is_null()).collect();
+            assert_eq!(
+                (healthy.len(), gpus.len()),
+                (5, if withdraw_unhealthy { 5 } else { 8 })
+            );
+            for set in 0..32_u32 {
+                let chosen = (0..5).filter(|index| set >> index & 1 == 1);
+                for (index, place) in chosen.zip(0..) {
+                    let count =
+                        |name: &str| healthy[index]["attributes"][name]["int"].as_u64().unwrap();
+                    assert!(
+                        count("before") >= place
+                            && count("after") + place + 1 >= set.count_ones().into()
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_taint_halves_the_slices() {
+        let mut machine = dgx();
+        machine.gpus = vec![machine.gpus[0].clone(); 56];
+        (machine.gpus.iter_mut().zip(0..)).for_each(|(gpu, bus)| gpu.pci_address.bus = bus);
+        let options = SliceOptions {
+            padded: true,
+            unhealthy_gpus: [(machine.gpus[55].pci_address, "lost".into())].into(),
+            ..SliceOptions::default()
+        };
+        let slices = resource_slices(&Offer::new(&machine, &Policy::default()), &options);
+        let sizes: Vec<_> = slices
+            .into_iter()
+            .map(|slice| slice.spec.devices.unwrap().len())
+            .collect();
+        assert_eq!(sizes, [64, 58]);
     }
 
     #[test]

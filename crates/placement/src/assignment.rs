@@ -100,7 +100,7 @@ impl Assignment {
             groups.entry(key).or_default().1.push(cpus.clone());
         }
 
-        let mut paired = BTreeMap::new();
+        let mut paired: BTreeMap<_, CpuSet> = BTreeMap::new();
         for (gpus, grants) in groups.into_values() {
             // One request for each GPU is the usual shape, and pairs up in order.
             let parts = if grants.len() == gpus.len() {
@@ -108,7 +108,10 @@ impl Assignment {
             } else {
                 divide(machine, &grants, gpus.len())
             };
-            paired.extend(gpus.into_iter().zip(parts));
+            // A GPU comes twice where two of its shares or MIG instances are held.
+            for (gpu, part) in gpus.into_iter().zip(parts) {
+                *paired.entry(gpu).or_default() |= &part;
+            }
         }
         paired
     }

@@ -14,7 +14,6 @@ use crate::{Grant, Hold, Ledger, Policy, ZoneGrant};
 pub fn check(machine: &Machine, policy: &Policy, ledger: &Ledger) -> Vec<String> {
     let mut faults = Vec::new();
     let mut cpu_owners = BTreeMap::new();
-    let mut gpu_owners = BTreeMap::new();
     for hold in ledger.holds() {
         let claim = &hold.claim;
         for grant in &hold.grants {
@@ -26,22 +25,6 @@ pub fn check(machine: &Machine, policy: &Policy, ledger: &Ledger) -> Vec<String>
                     }
                 }
             }
-            if let Some(gpu) = grant
-                .gpu()
-                .filter(|gpu| !gpu.admin_access)
-                .map(|gpu| gpu.pci_address)
-            {
-                if let Some(other) = gpu_owners.insert(gpu, claim) {
-                    faults.push(format!("claims {other} and {claim} both hold GPU {gpu}"));
-                }
-                if !machine
-                    .gpus
-                    .iter()
-                    .any(|present| present.pci_address == gpu)
-                {
-                    faults.push(format!("claim {claim} holds GPU {gpu}, which is gone"));
-                }
-            }
         }
         if hold.zones().count() > 0 && hold.users.len() > 1 {
             faults.push(format!(
@@ -50,6 +33,7 @@ pub fn check(machine: &Machine, policy: &Policy, ledger: &Ledger) -> Vec<String>
             ));
         }
     }
+    check_gpus(machine, policy, ledger, &mut faults);
     check_what_is_left(
         machine,
         policy,
@@ -58,6 +42,53 @@ pub fn check(machine: &Machine, policy: &Policy, ledger: &Ledger) -> Vec<String>
     );
     check_memory(machine, policy, ledger, &mut faults);
     faults
+}
+
+fn check_gpus(machine: &Machine, policy: &Policy, ledger: &Ledger, faults: &mut Vec<String>) {
+    let mut by_gpu: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for hold in ledger.holds() {
+        for grant in (hold.grants.iter().filter_map(Grant::gpu)).filter(|it| !it.admin_access) {
+            by_gpu
+                .entry(grant.pci_address)
+                .or_default()
+                .push((&hold.claim, grant));
+        }
+    }
+    for (address, grants) in by_gpu {
+        let gpu = machine.gpu(address);
+        for (index, (claim, grant)) in grants.iter().enumerate() {
+            let clash = grants[..index].iter().find(|(_, other)| {
+                let are_apart =
+                    grant.mig.is_some() && other.mig.is_some() && grant.mig != other.mig;
+                let are_shares =
+                    policy.share_gpus && grant.memory.is_some() && other.memory.is_some();
+                !are_apart && !are_shares
+            });
+            if let Some((other, _)) = clash {
+                faults.push(format!(
+                    "claims {other} and {claim} both hold GPU {address}"
+                ));
+            }
+            let state = match (gpu, grant.mig) {
+                (None, _) => "is gone",
+                (Some(gpu), None) if gpu.mig_enabled => "is in MIG mode",
+                (Some(gpu), Some(id)) if gpu.mig_instance(id).is_none() => {
+                    "has lost its MIG instance"
+                }
+                _ => continue,
+            };
+            faults.push(format!("claim {claim} holds GPU {address}, which {state}"));
+        }
+        let held: Bytes = grants.iter().filter_map(|(_, grant)| grant.memory).sum();
+        if let Some(memory) = gpu
+            .and_then(|gpu| gpu.memory)
+            .filter(|memory| held > *memory)
+        {
+            faults.push(format!(
+                "claims hold {held} of GPU {address}, which has {memory}"
+            ));
+        }
+    }
 }
 
 fn check_cpus(

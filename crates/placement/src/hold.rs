@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use numaloom_topology::{Bytes, CpuSet, NumaId, NumaSet, PciAddress};
+use numaloom_topology::{Bytes, CpuSet, MigId, NumaId, NumaSet, PciAddress};
 
 use crate::Strategy;
 
@@ -36,7 +36,7 @@ pub struct Demand {
     pub share_id: Option<String>,
     /// How many exclusive CPUs.
     pub cpus: usize,
-    /// How much ordinary memory.
+    /// How much ordinary memory, or how much of a shared GPU's.
     pub memory: Bytes,
     /// Bytes of hugepages, by page size.
     pub hugepages: BTreeMap<Bytes, Bytes>,
@@ -170,13 +170,17 @@ pub struct ZoneGrant {
 pub struct GpuGrant {
     /// Its PCI function.
     pub pci_address: PciAddress,
+    /// Its MIG instance, unless it is the whole GPU.
+    pub mig: Option<MigId>,
+    /// Its part of a shared GPU's memory. `None` where no other claim may have the device.
+    pub memory: Option<Bytes>,
     /// Its NUMA node, where that is known.
     pub numa_node: Option<NumaId>,
     /// The NUMA nodes as which its own memory appears.
     pub memory_nodes: NumaSet,
     /// The vendor's CDI device for it.
     pub cdi_device: Option<String>,
-    /// Its device files.
+    /// Its device files when it was granted. See [`present_files`](Self::present_files).
     pub device_nodes: Vec<String>,
     /// It only watches the GPU, which another claim may hold.
     pub admin_access: bool,

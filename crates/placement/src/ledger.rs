@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use numaloom_topology::{Bytes, CpuSet};
 
 use crate::choose::{Core, choose};
-use crate::{
-    Assignment, ClaimId, Demand, GpuGrant, GpuOffer, Grant, Hold, Offer, Share, Zone, ZoneGrant,
-};
+use crate::{Assignment, ClaimId, Demand, Grant, Hold, Offer, Share, Zone, ZoneGrant};
 
 /// The claims that are prepared on one machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -139,14 +137,15 @@ impl Ledger {
                 .holds()
                 .filter(|other| other.claim.uid != hold.claim.uid);
             let taken: Vec<&Hold> = others.chain([&hold]).collect();
-            let share =
-                if let Some(zone) = offer.zones.iter().find(|zone| zone.name == demand.device) {
-                    Share::Zone(share_of_zone(offer, zone, demand, &taken)?)
-                } else if let Some(gpu) = offer.gpus.iter().find(|gpu| gpu.name == demand.device) {
-                    Share::Gpu(share_of_gpu(gpu, demand, &taken)?)
-                } else {
-                    return Err(PlanError::UnknownDevice(demand.device.clone()));
-                };
+            let share = if let Some(zone) =
+                offer.zones.iter().find(|zone| zone.name == demand.device)
+            {
+                Share::Zone(share_of_zone(offer, zone, demand, &taken)?)
+            } else if let Some(gpu) = offer.gpu_devices().find(|gpu| gpu.name == demand.device) {
+                Share::Gpu(gpu.share(demand, &taken)?)
+            } else {
+                return Err(PlanError::UnknownDevice(demand.device.clone()));
+            };
             hold.grants.push(Grant::new(
                 demand.request.clone(),
                 demand.device.clone(),
@@ -247,27 +246,5 @@ fn share_of_zone(
         memory: demand.memory,
         shared_pool: demand.shared_pool,
         ..grant
-    })
-}
-
-fn share_of_gpu(offer: &GpuOffer, demand: &Demand, taken: &[&Hold]) -> Result<GpuGrant, PlanError> {
-    let gpu = &offer.gpu;
-    let has_it = |grant: &GpuGrant| grant.pci_address == gpu.pci_address && !grant.admin_access;
-    let holder = taken
-        .iter()
-        .find(|hold| hold.grants.iter().filter_map(Grant::gpu).any(has_it));
-    if let Some(holder) = holder.filter(|_| !demand.admin_access) {
-        return Err(PlanError::GpuHeld {
-            device: offer.name.clone(),
-            holder: holder.claim.to_string(),
-        });
-    }
-    Ok(GpuGrant {
-        pci_address: gpu.pci_address,
-        numa_node: gpu.numa_node,
-        memory_nodes: gpu.memory_nodes.clone(),
-        cdi_device: gpu.cdi_device.clone(),
-        device_nodes: gpu.device_nodes.clone(),
-        admin_access: demand.admin_access,
     })
 }

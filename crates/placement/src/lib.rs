@@ -12,6 +12,7 @@
 mod assignment;
 mod checker;
 mod choose;
+mod gpus;
 mod hold;
 mod ledger;
 mod offer;
@@ -22,7 +23,8 @@ mod tests;
 pub use assignment::Assignment;
 pub use checker::check;
 pub use choose::Strategy;
+pub use gpus::{GpuOffer, gpu_name};
 pub use hold::{ClaimId, Demand, GpuGrant, Grant, Hold, Requests, Share, User, ZoneGrant};
 pub use ledger::{Ledger, PlanError};
-pub use offer::{GpuOffer, MEMORY_STEP, Offer, Zone, ZoneKind};
+pub use offer::{MEMORY_STEP, Offer, Zone, ZoneKind};
 pub use policy::Policy;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use numaloom_topology::{
-    Bytes, CoreId, CoreKind, Cpu, CpuSet, Gpu, Machine, MemoryKind, NumaId, NumaNode, PackageId,
+    Bytes, CoreId, CoreKind, Cpu, CpuSet, Machine, MemoryKind, NumaId, NumaNode, PackageId,
 };
 
-use crate::Policy;
 use crate::choose::Core;
+use crate::{GpuOffer, Policy};
 
 /// Memory is offered and granted in multiples of this.
 pub const MEMORY_STEP: Bytes = Bytes::mib(1);
@@ -18,8 +18,10 @@ pub const MEMORY_STEP: Bytes = Bytes::mib(1);
 pub struct Offer {
     /// The devices that claims share. Those with CPUs come first, since a scheduler takes the first that fits.
     pub zones: Vec<Zone>,
-    /// The GPUs, in PCI order.
+    /// The whole GPUs, in PCI order.
     pub gpus: Vec<GpuOffer>,
+    /// The instances of the GPUs that are in MIG mode, in PCI order.
+    pub mig_instances: Vec<GpuOffer>,
     /// The shared pool while no claim holds a CPU.
     pub unclaimed_pool: CpuSet,
 }
@@ -81,19 +83,12 @@ pub struct Zone {
     pub(crate) whole_cores_only: bool,
 }
 
-/// A GPU that a claim may have.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GpuOffer {
-    /// The device's name, such as `gpu-0000-17-00-0`.
-    pub name: String,
-    /// The socket of its NUMA node, where that is one socket.
-    pub socket: Option<PackageId>,
-    /// The hardware.
-    pub gpu: Gpu,
-}
-
 impl Offer {
+    /// The whole GPUs, and then the MIG instances.
+    pub fn gpu_devices(&self) -> impl Iterator<Item = &GpuOffer> {
+        self.gpus.iter().chain(&self.mig_instances)
+    }
+
     /// What `policy` leaves of `machine`.
     pub fn new(machine: &Machine, policy: &Policy) -> Self {
         let kept = policy.kept_cpus(machine);
@@ -128,16 +123,15 @@ impl Offer {
             .gpus
             .iter()
             .filter(|gpu| !policy.withheld_gpus.contains(&gpu.pci_address));
-        let gpus = offered.map(|gpu| GpuOffer {
-            name: format!("gpu-{}", gpu.pci_address).replace([':', '.'], "-"),
-            socket: gpu
-                .numa_node
-                .and_then(|id| socket_of(machine, machine.numa_node(id)?)),
-            gpu: gpu.clone(),
+        let devices = offered.flat_map(|gpu| {
+            let socket = (gpu.numa_node).and_then(|id| socket_of(machine, machine.numa_node(id)?));
+            GpuOffer::all_of(gpu, socket, policy)
         });
+        let (mig_instances, gpus) = devices.partition(|device| device.mig.is_some());
         Self {
             zones,
-            gpus: gpus.collect(),
+            gpus,
+            mig_instances,
             unclaimed_pool: machine.cpus_where(|cpu| !cpu.isolated),
         }
     }

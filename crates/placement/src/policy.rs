@@ -24,6 +24,8 @@ pub struct Policy {
     pub withhold_memory: bool,
     /// GPUs that are not offered.
     pub withheld_gpus: Vec<PciAddress>,
+    /// Let claims share each whole GPU whose memory is known, by amounts of that memory.
+    pub share_gpus: bool,
 }
 
 impl Policy {

@@ -25,7 +25,7 @@ pub fn declare_costs(slice: &mut ResourceSlice, overheads: &[GpuOverhead]) {
     for device in slice.spec.devices.iter_mut().flatten() {
         let costs = match text_attribute(device, "kind") {
             Some("padding") | None => continue,
-            Some("gpu") => overhead(device, overheads),
+            Some("gpu" | "mig") => overhead(device, overheads),
             Some(_) => mappings(device),
         };
         if !costs.is_empty() {

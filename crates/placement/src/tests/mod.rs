@@ -3,6 +3,7 @@
 mod assignments;
 mod checker;
 mod choices;
+mod gpus;
 mod offers;
 mod properties;
 

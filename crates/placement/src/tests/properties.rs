@@ -16,6 +16,7 @@ prop_compose! {
     fn machines()(
         shape in (1..=3u32, 1..=3u32, 1..=4u32, select(vec![1, 2, 2, 4])),
         quirks in vec((any::<Index>(), 0..6), 0..8),
+        gpu_shapes in vec(0..4u32, 6),
         far_memory in select(vec![None, Some(MemoryKind::Cxl), Some(MemoryKind::Gpu)]),
     ) -> Machine {
         let mut machine = machine(shape.0, shape.1, shape.2, shape.3);
@@ -40,6 +41,12 @@ prop_compose! {
             node.kind = kind;
             machine.numa_nodes.push(node);
         }
+        for (gpu, shape) in machine.gpus.iter_mut().zip(gpu_shapes) {
+            gpu.memory = (shape > 0).then_some(Bytes(Bytes::mib(3701).0 + 5));
+            if shape == 3 {
+                super::gpus::split(gpu, 2);
+            }
+        }
         relink(&mut machine);
         machine
     }
@@ -52,6 +59,7 @@ prop_compose! {
         (all, on_first) in (0..12_000u64, 0..3_000u64),
         whole_cores_only in any::<bool>(),
         withheld in 0..12,
+        share_gpus in any::<bool>(),
     ) -> Policy {
         Policy {
             reserved_cpus: reserved.into_iter().map(Into::into).collect(),
@@ -59,6 +67,7 @@ prop_compose! {
             reserved_memory: Bytes::mib(all),
             reserved_memory_by_node: [(NumaId(0), Bytes::mib(on_first))].into(),
             whole_cores_only,
+            share_gpus,
             withhold_cpus: withheld == 0,
             withhold_memory: withheld == 1,
             ..Policy::default()
@@ -105,9 +114,23 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 fn demand(offer: &Offer, ask: &Ask) -> Demand {
     // Zones get three tickets each, since they are where the choices are.
-    let ticket = ask.device.index(3 * offer.zones.len() + offer.gpus.len());
+    let ticket = ask
+        .device
+        .index(3 * offer.zones.len() + offer.gpu_devices().count());
     let Some(zone) = offer.zones.get(ticket / 3) else {
-        return cpus(&offer.gpus[ticket - 3 * offer.zones.len()].name, 0);
+        let gpu = offer
+            .gpu_devices()
+            .nth(ticket - 3 * offer.zones.len())
+            .unwrap();
+        let memory = match (gpu.shared_memory, ask.memory_steps) {
+            (None, _) => Bytes::ZERO,
+            (Some(all), 0) => all,
+            (Some(_), steps) => Bytes(steps * MEMORY_STEP.0),
+        };
+        return Demand {
+            memory,
+            ..cpus(&gpu.name, 0)
+        };
     };
     Demand {
         memory: Bytes(ask.memory_steps * MEMORY_STEP.0),
@@ -135,7 +158,11 @@ fn scheduler_accepts<'a>(offer: &Offer, demands: impl Iterator<Item = &'a Demand
                 .sum::<Bytes>()
                 <= zone.hugepages.get(&PAGE).copied().unwrap_or_default()
     });
-    zones_fit && offer.gpus.iter().all(|gpu| on(&gpu.name).len() <= 1)
+    let gpus_fit = offer.gpu_devices().all(|gpu| match gpu.shared_memory {
+        Some(all) => on(&gpu.name).iter().map(|it| it.memory).sum::<Bytes>() <= all,
+        None => on(&gpu.name).len() <= 1,
+    });
+    zones_fit && gpus_fit
 }
 
 fn assert_exact(machine: &Machine, hold: &Hold, demands: &[Demand]) {
