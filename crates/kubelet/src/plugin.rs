@@ -2,6 +2,7 @@
 
 mod client;
 mod dra;
+mod health;
 mod registration;
 mod socket;
 mod wire;
@@ -16,10 +17,13 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Server;
 
-pub use client::{ClientError, KubeletClient};
+pub use client::{ClientError, HealthVersion, KubeletClient};
 pub use dra::{ClaimRef, DraDriver, PreparedDevice};
+pub use health::{DeviceHealth, Health};
 pub use registration::RegistrationStatus;
 use socket::{Layout, Socket};
+use wire::health_v1::dra_resource_health_server::DraResourceHealthServer as HealthV1;
+use wire::health_v1alpha1::dra_resource_health_server::DraResourceHealthServer as HealthV1alpha1;
 
 /// Shorter than a pod's default grace period of 30 s.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
@@ -66,6 +70,7 @@ pub struct DraPlugin {
     registration_socket: Socket,
     dra_socket: Socket,
     status: watch::Sender<RegistrationStatus>,
+    health: watch::Sender<Vec<DeviceHealth>>,
 }
 
 impl DraPlugin {
@@ -91,6 +96,7 @@ impl DraPlugin {
             registration_socket: Socket::bind(registration_path)?,
             dra_socket,
             status: watch::Sender::new(RegistrationStatus::Waiting),
+            health: watch::Sender::default(),
         })
     }
 
@@ -98,6 +104,11 @@ impl DraPlugin {
     /// same, and so tells of each restart of the kubelet.
     pub fn registration_status(&self) -> watch::Receiver<RegistrationStatus> {
         self.status.subscribe()
+    }
+
+    /// Takes the health of all of the driver's devices. The kubelet is told at each change, and every 10 s.
+    pub fn device_health(&self) -> watch::Sender<Vec<DeviceHealth>> {
+        self.health.clone()
     }
 
     /// Serves the kubelet until `shutdown` completes. It then removes the sockets, and waits up to
@@ -123,11 +134,15 @@ impl DraPlugin {
             self.registration_socket.incoming()?,
             until_stopped(stopped.clone()),
         );
-        let dra = Server::builder().serve_with_incoming_shutdown(
-            dra::service(driver, work.clone()),
-            self.dra_socket.incoming()?,
-            until_stopped(stopped),
-        );
+        let health = health::Service {
+            devices: self.health.subscribe(),
+            stopped: stopped.clone(),
+        };
+        let dra = Server::builder()
+            .add_service(dra::service(driver, work.clone()))
+            .add_service(HealthV1::new(health.clone()))
+            .add_service(HealthV1alpha1::new(health))
+            .serve_with_incoming_shutdown(self.dra_socket.incoming()?, until_stopped(stopped));
         let mut servers = pin!(async {
             tokio::try_join!(registration, dra)
                 .map(drop)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures::stream::{BoxStream, StreamExt};
 use tonic::transport::{Channel, Endpoint};
 
 use super::socket::{Layout, is_dead};
@@ -11,8 +12,8 @@ use super::wire::dra::dra_plugin_client::DraPluginClient;
 use super::wire::dra::{Claim, Claims, Device};
 use super::wire::registration::registration_client::RegistrationClient;
 use super::wire::registration::{Empty, Outcome};
-use super::wire::{DRA_V1, PLUGIN_KIND};
-use super::{ClaimRef, PluginError, PreparedDevice};
+use super::wire::{DRA_V1, PLUGIN_KIND, health, health_v1, health_v1alpha1};
+use super::{ClaimRef, DeviceHealth, PluginError, PreparedDevice};
 
 const CALL_LIMIT: Duration = Duration::from_secs(45);
 
@@ -39,11 +40,22 @@ pub enum ClientError {
     Protocol(String),
 }
 
+/// A version of the kubelet's health protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HealthVersion {
+    /// That of kubelets 1.34 to 1.36.
+    V1alpha1,
+    /// The one that later kubelets prefer.
+    V1,
+}
+
 /// Talks to a DRA plugin as the kubelet does. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct KubeletClient {
     registration: RegistrationClient<Channel>,
     dra: DraPluginClient<Channel>,
+    endpoint: Channel,
 }
 
 impl KubeletClient {
@@ -70,8 +82,13 @@ impl KubeletClient {
                 "it does not offer DRA v1 for {driver_name:?}: {info:?}"
             )));
         }
-        let dra = DraPluginClient::new(dial(Path::new(&info.endpoint), "localhost").await?);
-        let client = Self { registration, dra };
+        let endpoint = dial(Path::new(&info.endpoint), "localhost").await?;
+        let dra = DraPluginClient::new(endpoint.clone());
+        let client = Self {
+            registration,
+            dra,
+            endpoint,
+        };
         client.notify(Ok(())).await?;
         Ok(client)
     }
@@ -123,6 +140,27 @@ impl KubeletClient {
                 &answer.error,
             )
         })
+    }
+
+    /// Each list of devices that the plugin sends, until it stops.
+    pub async fn watch_health(
+        &self,
+        version: HealthVersion,
+    ) -> Result<BoxStream<'static, Result<Vec<DeviceHealth>, ClientError>>, ClientError> {
+        use health_v1::dra_resource_health_client::DraResourceHealthClient as V1;
+        use health_v1alpha1::dra_resource_health_client::DraResourceHealthClient as V1alpha1;
+
+        const CALL: &str = "NodeWatchResources";
+        let (endpoint, request) = (self.endpoint.clone(), health::Request {});
+        let reply = match version {
+            HealthVersion::V1 => V1::new(endpoint).node_watch_resources(request).await,
+            HealthVersion::V1alpha1 => V1alpha1::new(endpoint).node_watch_resources(request).await,
+        };
+        let reports = reply.map_err(failed(CALL))?.into_inner().map(|report| {
+            let devices = report.map_err(failed(CALL))?.devices;
+            Ok(devices.into_iter().map(DeviceHealth::from_wire).collect())
+        });
+        Ok(reports.boxed())
     }
 
     /// Unprepares the claims in one call, and returns their results in the same order.

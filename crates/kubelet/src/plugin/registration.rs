@@ -7,7 +7,7 @@ use tonic::{Request, Response, Status};
 
 use super::wire::registration::registration_server::{Registration, RegistrationServer};
 use super::wire::registration::{Empty, Info, Outcome};
-use super::wire::{DRA_V1, PLUGIN_KIND};
+use super::wire::{DRA_V1, HEALTH_V1, HEALTH_V1ALPHA1, PLUGIN_KIND};
 
 /// The kubelet's last word on a plugin. A kubelet that goes away says nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,7 +35,9 @@ pub(super) fn service(
         kind: PLUGIN_KIND.to_owned(),
         name: driver_name.to_owned(),
         endpoint: endpoint.display().to_string(),
-        versions: vec![DRA_V1.to_owned()],
+        versions: [DRA_V1, HEALTH_V1, HEALTH_V1ALPHA1]
+            .map(str::to_owned)
+            .into(),
     };
     RegistrationServer::new(Service { info, status })
 }
