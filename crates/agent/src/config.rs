@@ -1,8 +1,9 @@
 //! The agent's settings file: settings for all nodes, and for groups of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,8 +21,9 @@ pub(crate) struct Settings {
     pub(crate) whole_cores_only: bool,
     pub(crate) gpus: Gpus,
     pub(crate) kubelet: Kubelet,
+    pub(crate) export: crate::export::ExportSettings,
     pub(crate) slice_padding: Padding,
-    rescan_seconds: Option<std::num::NonZeroU16>,
+    rescan_seconds: Option<NonZeroU16>,
     /// One for the whole cluster, so no group may set it.
     #[serde(skip)]
     pub(crate) accounting: AccountingSettings,
@@ -38,14 +40,36 @@ impl Settings {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Gpus {
     pub(crate) enabled: bool,
+    pub(crate) shared: bool,
+    pub(crate) ignored_xids: BTreeSet<u64>,
+    recovery_seconds: u32,
+    nvml_timeout_seconds: Option<NonZeroU16>,
 }
 
 impl Default for Gpus {
     fn default() -> Self {
-        Self { enabled: true }
+        Self {
+            enabled: true,
+            shared: false,
+            // Applications' faults and what follows from them, and memory errors that the GPU has dealt with.
+            ignored_xids: [11, 13, 25, 31, 43, 45, 63, 68, 94, 109].into(),
+            recovery_seconds: 300,
+            nvml_timeout_seconds: None,
+        }
+    }
+}
+
+impl Gpus {
+    /// How long a GPU must go without an error before it can be healthy again.
+    pub(crate) fn recovery_time(&self) -> Duration {
+        Duration::from_secs(self.recovery_seconds.into())
+    }
+
+    pub(crate) fn nvml_timeout(&self) -> Duration {
+        Duration::from_secs(self.nvml_timeout_seconds.map_or(30, |it| it.get().into()))
     }
 }
 

@@ -23,6 +23,10 @@ pub(crate) enum Failure {
     NodeName(String),
     #[error("a built-in machine's CPUs cannot be pinned; add --no-enforce")]
     SimulatedAndEnforcing,
+    #[error(
+        "{0:?} cannot be NVIDIA's driver root, which is an absolute path of the host's, in UTF-8"
+    )]
+    DriverRoot(PathBuf),
     #[error("cannot use the path {0:?}")]
     Path(PathBuf, #[source] io::Error),
     #[error(

@@ -17,8 +17,10 @@ mod config;
 mod enforce;
 mod environment;
 mod error;
+mod export;
 #[cfg(test)]
 mod fixture;
+mod gpu_slices;
 mod inventory;
 mod node;
 mod options;
@@ -45,6 +47,8 @@ use store::Store;
 ///
 /// Stopping unpins nothing. It fails only on what waiting cannot mend; an API server, kubelet or runtime that is
 /// away is waited for, and named by `/readyz`.
+///
+/// To load NVML it starts the running program again, which must serve [`numaloom_nvml::PROBE_COMMAND`].
 pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     let options = options.checked()?;
     let config = options
@@ -79,11 +83,16 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result
     let claims = Arc::new(Claims::new(node.clone(), client.clone(), store));
     let plugin = bind_plugin(options).map_err(Failure::Plugin)?;
     let registration = plugin.registration_status();
+    let device_health = plugin.device_health();
     let background = async {
         tokio::join!(
             surveyor.run(&node, &client, registration.clone()),
             publisher::run(&node, &client, registration.clone()),
             claims::follow_pods(&claims),
+            claims::keep_specs_current(&claims),
+            status::report_health(&node, device_health),
+            export::run(&node, &client),
+            gpu_slices::run(&node, &client),
             enforce::run(&node),
             status::run(&node, &client, listener, registration.clone()),
         )

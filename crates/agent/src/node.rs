@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use crate::Options;
 use crate::claims::Pods;
 use crate::enforce::Containers;
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, PodHoldings};
 use crate::status::{Metrics, Need, Notices, Readiness};
 
 /// All that is known about this node. Each `watch` is both a lock and a way to wait for a change.
@@ -22,6 +22,8 @@ pub(crate) struct Node {
     pub(crate) ledger: watch::Sender<Ledger>,
     /// The API server's pods of this node that name claims.
     pub(crate) pods: watch::Sender<Pods>,
+    /// What this node's pods may have from other managers of GPUs.
+    pub(crate) pod_holdings: watch::Sender<PodHoldings>,
     /// The runtime's containers.
     pub(crate) containers: watch::Sender<Containers>,
     /// Whether the runtime asks us about each new container.
@@ -41,6 +43,7 @@ impl Node {
             inventory: watch::Sender::new(Arc::new(inventory)),
             ledger: watch::Sender::new(ledger),
             pods: watch::Sender::default(),
+            pod_holdings: watch::Sender::default(),
             containers: watch::Sender::default(),
             runtime_connected: watch::Sender::new(false),
             mode: watch::Sender::new(None),

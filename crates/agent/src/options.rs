@@ -26,6 +26,8 @@ pub struct Options {
     pub cdi_dir: PathBuf,
     /// Where, under `root`, vendors' lasting CDI specs are.
     pub static_cdi_dir: PathBuf,
+    /// The host's folder that NVIDIA's driver is installed in. Without one, the usual ones are tried.
+    pub nvidia_driver_root: Option<PathBuf>,
     /// Where it records prepared claims.
     pub state_dir: PathBuf,
     /// The container runtime's NRI socket.
@@ -51,6 +53,7 @@ impl Options {
             kubelet_dir: "/var/lib/kubelet".into(),
             cdi_dir: "/var/run/cdi".into(),
             static_cdi_dir: "/etc/cdi".into(),
+            nvidia_driver_root: None,
             state_dir: "/var/lib/numaloom".into(),
             nri_socket: "/var/run/nri/nri.sock".into(),
             listen: None,
@@ -74,6 +77,13 @@ impl Options {
         }
         if self.enforce && !self.cgroup_root().join("cgroup.controllers").exists() {
             return Err(Failure::NoCgroupV2(self.cgroup_root()));
+        }
+        // A runtime is told the paths under it.
+        if let Some(root) = self
+            .nvidia_driver_root
+            .take_if(|it| !it.is_absolute() || it.to_str().is_none())
+        {
+            return Err(Failure::DriverRoot(root));
         }
         self.kubelet_dir = std::path::absolute(&self.kubelet_dir)
             .map_err(|error| Failure::Path(self.kubelet_dir, error))?;

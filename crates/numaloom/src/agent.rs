@@ -48,6 +48,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR", default_value_os_t = defaults().static_cdi_dir)]
     static_cdi_dir: PathBuf,
 
+    /// The host's folder that NVIDIA's driver is installed in [default: /run/nvidia/driver, then /]
+    #[arg(long, value_name = "DIR")]
+    nvidia_driver_root: Option<PathBuf>,
+
     /// Where prepared claims are recorded
     #[arg(long, value_name = "DIR", default_value_os_t = defaults().state_dir)]
     state_dir: PathBuf,
@@ -105,6 +109,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     options.kubelet_dir = args.kubelet_dir;
     options.cdi_dir = args.cdi_dir;
     options.static_cdi_dir = args.static_cdi_dir;
+    options.nvidia_driver_root = args.nvidia_driver_root;
     options.state_dir = args.state_dir;
     options.nri_socket = args.nri_socket;
     options.listen = args.listen;

@@ -19,10 +19,17 @@ settings:
   wholeCoresOnly: false
   gpus:
     enabled: true
+    # Let claims share a GPU by amounts of its memory, which are counted and not enforced.
+    shared: false
   kubelet:
     # `files` reads the kubelet's flags, config file and drop-ins. `configz` asks the kubelet
     # through the API server, which needs `get` on nodes/proxy: a wide permission.
     source: files
+  # The node's topology, for Volcano and for schedulers that read NodeResourceTopology.
+  # docs/volcano.md describes it.
+  export:
+    numatopology: false
+    nodeResourceTopology: false
   slicePadding: auto
   rescanSeconds: 10
 
@@ -31,6 +38,13 @@ settings:
 #     nodeSelector: {node-role.kubernetes.io/telco: ""}
 #     settings: {wholeCoresOnly: true}
 nodeGroups: []
+
+# For a cluster that uses no DRA: install nothing but a DaemonSet of `numaloom export`. It
+# publishes what settings.export turns on, or else Numatopology. Its pods take the values under `agent`.
+exportOnly:
+  enabled: false
+  # Such as --res-reserved=cpu=2. The host's folders are under /host.
+  extraArgs: []
 
 # How claims are counted against nodes. docs/accounting.md describes it.
 accounting:
@@ -44,6 +58,14 @@ accounting:
   #     perPod: {memory: 1Gi}
   #     perContainer: {cpu: 100m, memory: 256Mi}
   gpuOverhead: []
+
+# docs/gpus.md describes it.
+nvidia:
+  # Turn this on for NVIDIA GPUs: it gives their memory, links and health, and puts the driver's
+  # libraries into containers. NVML opens the GPUs, so the agent then runs privileged.
+  enabled: false
+  # The folder that the driver is installed in. Where empty, the GPU Operator's and then `/`.
+  driverRoot: ""
 
 # Where things are on the nodes.
 hostPaths:
@@ -100,4 +122,8 @@ webhook:
 
 deviceClasses:
   # Turn this off in a second release, for nodes whose hostPaths differ.
+  create: true
+
+crds:
+  # Turn this off in a second release, or to apply `numaloom crds` yourself. An uninstall keeps them.
   create: true

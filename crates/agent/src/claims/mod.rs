@@ -6,6 +6,7 @@ mod lookup;
 mod pods;
 mod prepare;
 mod refusal;
+mod specs;
 mod turns;
 
 use std::sync::Arc;
@@ -18,9 +19,10 @@ use numaloom_daemon::cluster::{self, Backoff};
 use numaloom_daemon::describe;
 
 use crate::status::Need;
-pub(crate) use pods::Pods;
+pub(crate) use pods::{NamedClaim, Pods};
 pub(crate) use prepare::Claims;
 pub(crate) use refusal::refusal;
+pub(crate) use specs::keep_specs_current;
 
 /// Watches this node's pods, and passes a claim on to a pod that came after its prepare.
 ///
@@ -39,10 +41,15 @@ pub(crate) async fn follow_pods(claims: &Arc<Claims>) {
                         listed = true;
                         node.readiness.have(Need::Pods);
                     }
+                    (node.pod_holdings).send_if_modified(|holdings| holdings.apply(&event));
                     node.pods.send_if_modified(|pods| pods.apply(event));
                 }
                 Err(problem) if !listed && node.options.enforce => {
                     node.readiness.wait_for(Need::Pods, problem);
+                }
+                // A simulated node need not be allowed to list pods.
+                Err(_) if !listed => {
+                    (node.pod_holdings).send_if_modified(|it| it.apply(&Event::InitDone));
                 }
                 Err(_) => {}
             },

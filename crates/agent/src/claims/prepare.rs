@@ -27,6 +27,8 @@ pub(super) enum PrepareError {
     NoPod,
     #[error("the agent waits for {0}")]
     NotReady(String),
+    #[error("its device {0} cannot be given to a container, as {1}; if this lasts, delete the pod")]
+    GpuChanged(String, &'static str),
     #[error(transparent)]
     Plan(#[from] PlanError),
     #[error(transparent)]
@@ -111,6 +113,19 @@ impl Claims {
         self.release(id).await
     }
 
+    pub(super) async fn rewrite_spec(&self, id: &ClaimId) -> Result<(), StoreError> {
+        let _turn = self.turns.take(&id.uid).await;
+        match self.held(id) {
+            Some(held) => self.write_spec(held).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn write_spec(&self, hold: Hold) -> Result<(), StoreError> {
+        let (store, inventory) = (self.store.clone(), self.node.inventory());
+        blocking(move || store.write_spec(&inventory.machine, &hold)).await
+    }
+
     fn held(&self, id: &ClaimId) -> Option<Hold> {
         self.node.ledger.borrow().get(&id.uid).cloned()
     }
@@ -125,6 +140,12 @@ impl Claims {
     /// After a reboot a claim is prepared again with no container running, and its hugepages may have been taken.
     async fn check_again(&self, held: &Hold) -> Result<(), PrepareError> {
         self.patiently(self.node.until_runtime_connected()).await?;
+        let inventory = self.node.inventory();
+        for grant in &held.grants {
+            if let Some(Err(why)) = grant.gpu().map(|it| it.present_files(&inventory.machine)) {
+                return Err(PrepareError::GpuChanged(grant.device.clone(), why));
+            }
+        }
         if !self.has_containers(held) {
             hugepages::check(&self.node, held).await?;
         }
@@ -164,8 +185,7 @@ impl Claims {
             hold.users = self.served(&held, pods)?;
         }
         if hold == held {
-            let (store, inventory) = (self.store.clone(), self.node.inventory());
-            blocking(move || store.write_spec(&inventory.machine, &held)).await?;
+            self.write_spec(held).await?;
         } else {
             self.save(&hold).await?;
             tracing::info!(claim = %hold.claim, pods = ?pod_names(&hold), "the claim serves other pods now");

@@ -1,14 +1,18 @@
 //! From what was read to what is kept back, with the reasons. No I/O.
 
+use std::collections::BTreeSet;
+
 use numaloom_accounting::Quantity;
 use numaloom_kubelet::{
     CheckpointedPolicies, CpuManagerPolicy, KubeletSettings, MemoryManagerPolicy,
 };
 use numaloom_placement::{Offer, Policy};
-use numaloom_topology::{Bytes, Machine, MemoryKind, NumaNode};
+use numaloom_topology::{Bytes, Machine, MemoryKind, NumaNode, PciAddress};
 
-use super::Inventory;
 use super::node_facts::NodeFacts;
+use super::nvml::NvmlState;
+use super::rivals::Rival;
+use super::{Inventory, gpus};
 use crate::config::Settings;
 use crate::status::Notice;
 
@@ -21,6 +25,12 @@ pub(super) struct Facts {
     pub(super) kubelet: Option<KubeletSettings>,
     pub(super) checkpointed: CheckpointedPolicies,
     pub(super) node: Option<NodeFacts>,
+    pub(super) nvml: NvmlState,
+    /// `None` until the other drivers' slices and the pods have been read.
+    pub(super) rivals: Option<BTreeSet<Rival>>,
+    pub(super) seen_gpus: BTreeSet<PciAddress>,
+    /// Once it is set, a GPU that is new waits by itself, and holds up nothing else.
+    pub(super) gpus_were_known: bool,
 }
 
 pub(super) fn assess(facts: &Facts) -> (Inventory, Vec<Notice>) {
@@ -30,7 +40,12 @@ pub(super) fn assess(facts: &Facts) -> (Inventory, Vec<Notice>) {
         notices: Vec::new(),
     };
     assessment.policy.whole_cores_only = facts.settings.whole_cores_only;
-    assessment.withhold_gpus();
+    let mut machine = facts.machine.clone();
+    facts.nvml.readings.describe(&mut machine);
+    let gpus = gpus::judge(facts, &machine);
+    assessment.policy.share_gpus = facts.settings.gpus.shared;
+    assessment.policy.withheld_gpus = gpus.withheld;
+    assessment.notices = gpus.notices;
     if let Some(kubelet) = &facts.kubelet {
         assessment.follow_kubelet(kubelet);
         if let Some(node) = &facts.node {
@@ -42,14 +57,16 @@ pub(super) fn assess(facts: &Facts) -> (Inventory, Vec<Notice>) {
         policy, notices, ..
     } = assessment;
     let inventory = Inventory {
-        offer: Offer::new(&facts.machine, &policy),
-        machine: facts.machine.clone(),
+        offer: Offer::new(&machine, &policy),
+        machine,
         settings: facts.settings.clone(),
-        health: [].into(),
+        kubelet: facts.kubelet.clone().unwrap_or_default(),
+        health: gpus.health,
+        taints: gpus.taints,
         node_uid: facts.node.as_ref().and_then(|node| node.uid.clone()),
         kubelet_pins_cpus: kubelet_pins_cpus(facts),
         kubelet_counts_claims: (facts.node.as_ref()).is_some_and(|node| node.kubelet_counts_claims),
-        complete: facts.kubelet.is_some() && facts.node.is_some(),
+        complete: facts.kubelet.is_some() && facts.node.is_some() && facts.gpus_were_known,
         policy,
     };
     (inventory, notices)
@@ -70,25 +87,6 @@ struct Assessment<'a> {
 impl Assessment<'_> {
     fn note(&mut self, reason: &'static str, message: String) {
         self.notices.push(Notice::new(reason, message));
-    }
-
-    fn withhold_gpus(&mut self) {
-        let mut unusable = Vec::new();
-        for gpu in &self.facts.machine.gpus {
-            if !self.facts.settings.gpus.enabled {
-                self.policy.withheld_gpus.push(gpu.pci_address);
-            } else if self.facts.enforcing
-                && gpu.cdi_device.is_none()
-                && gpu.device_nodes.is_empty()
-            {
-                self.policy.withheld_gpus.push(gpu.pci_address);
-                unusable.push(gpu.pci_address.to_string());
-            }
-        }
-        if !unusable.is_empty() {
-            let list = unusable.join(", ");
-            self.note("GPUsWithheld", format!("these GPUs have no device files and no CDI spec, so they are not offered; is their driver loaded? {list}"));
-        }
     }
 
     fn follow_kubelet(&mut self, kubelet: &KubeletSettings) {
@@ -225,6 +223,7 @@ mod tests {
         Facts {
             enforcing: true,
             machine: fixture::machine(),
+            rivals: Some([].into()),
             kubelet: Some(
                 KubeletSettings::from_configz(
                     json!({"kubeletconfig": settings}).to_string().as_bytes(),

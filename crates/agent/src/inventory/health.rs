@@ -4,7 +4,9 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum GpuHealth {
     Healthy,
-    Unhealthy { reason: String },
+    Unhealthy {
+        reason: String,
+    },
     /// Nothing that could tell is answering.
     Unknown,
 }

@@ -7,6 +7,8 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use numaloom_accounting::Quantity;
 use numaloom_topology::Bytes;
 
+use super::rivals::Rival;
+
 /// It leaves out heartbeats and images, so it changes only when something that we use does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct NodeFacts {
@@ -17,6 +19,8 @@ pub(super) struct NodeFacts {
     /// The capacity of all hugepage pools together.
     pub(super) hugepages: Bytes,
     pub(super) kubelet_counts_claims: bool,
+    /// From its capacity. Allocatable drops to 0 whenever a plugin restarts.
+    pub(super) gpu_plugins: Vec<Rival>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +45,10 @@ impl From<Node> for NodeFacts {
             .filter(|(name, _)| name.starts_with("hugepages-"));
         Self {
             kubelet_counts_claims,
+            gpu_plugins: (capacity.iter())
+                .filter(|(_, amount)| millis(amount) != Some(0))
+                .filter_map(|(name, _)| Rival::of_plugin(name))
+                .collect(),
             uid: node.metadata.uid,
             labels: node.metadata.labels.unwrap_or_default(),
             millicpus: both("cpu").and_then(|(all, free)| {

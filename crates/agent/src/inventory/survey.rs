@@ -10,11 +10,13 @@ use numaloom_daemon::describe;
 use numaloom_kubelet::{KubeletSettings, RegistrationStatus};
 use numaloom_topology::{DiscoveryError, Machine};
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
-use super::Inventory;
 use super::assess::{Facts, assess};
 use super::kubelet::{self, KubeletFiles};
 use super::node_facts::NodeFacts;
+use super::nvml::{self, NvmlState, Target};
+use super::{Inventory, gpus, rivals};
 use crate::Options;
 use crate::config::{Config, KubeletSource};
 use crate::error::Failure;
@@ -69,15 +71,33 @@ impl Surveyor {
     ) {
         let object = watch::Sender::new(None);
         let mut changes = object.subscribe();
+        let target = watch::Sender::new(Target::default());
+        let (nvml_state, rivals) = (
+            watch::Sender::new(NvmlState::default()),
+            watch::Sender::new(None),
+        );
+        let (mut nvml_changes, mut rival_changes) = (nvml_state.subscribe(), rivals.subscribe());
         let survey = async {
             let mut group = None;
+            let mut last_read = Instant::now();
             loop {
+                self.facts
+                    .nvml
+                    .clone_from(&nvml_changes.borrow_and_update());
+                self.facts
+                    .rivals
+                    .clone_from(&rival_changes.borrow_and_update());
+                self.facts.gpus_were_known |=
+                    self.facts.node.is_some() && gpus::are_known(&self.facts);
+                replace_if_different(&target, Target::of(&self.facts));
                 self.report(node);
                 // A kubelet that registers us has just started, perhaps with other settings.
                 tokio::select! {
                     _ = changes.changed() => {}
                     Ok(()) = registration.changed() => {}
-                    () = tokio::time::sleep(self.facts.settings.rescan_period()) => {}
+                    () = sleep_until(last_read + self.facts.settings.rescan_period()) => {}
+                    _ = nvml_changes.changed() => continue,
+                    _ = rival_changes.changed() => continue,
                 }
                 self.facts.node.clone_from(&changes.borrow_and_update());
                 if let Some(object) = &self.facts.node {
@@ -88,10 +108,18 @@ impl Surveyor {
                     }
                     self.facts.settings = settings.clone();
                 }
+                // A read of a sick GPU's files may be slow, and a driver upgrade must not wait for it.
+                replace_if_different(&target, Target::of(&self.facts));
                 self.read_again(client).await;
+                last_read = Instant::now();
             }
         };
-        tokio::join!(watch_node(node, client, &object), survey);
+        tokio::join!(
+            watch_node(node, client, &object),
+            nvml::run(node, &target, &nvml_state),
+            rivals::run(node, client, &rivals),
+            survey
+        );
     }
 
     async fn read_again(&mut self, client: &Client) {
@@ -129,6 +157,8 @@ impl Surveyor {
                 .iter()
                 .map(|error| Notice::new("CDISpecUnreadable", describe(error))),
         );
+        machine.add_nvidia_driver(&options.root, options.nvidia_driver_root.as_deref());
+        (self.facts.seen_gpus).extend(machine.gpus.iter().map(|gpu| gpu.pci_address));
         self.facts.machine = machine;
         Ok(())
     }
@@ -196,6 +226,9 @@ impl Surveyor {
                 .readiness
                 .wait_for(Need::KubeletSettings, problem.message.clone()),
             None => {}
+        }
+        if self.facts.gpus_were_known {
+            node.readiness.have(Need::Gpus);
         }
         replace_if_different(&node.inventory, Arc::new(inventory));
     }

@@ -2,6 +2,7 @@
 //!
 //! The watch only wakes it. Each decision is made on a fresh list, so a late event never causes a write.
 
+mod taints;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -24,6 +25,7 @@ use crate::config::Padding;
 use crate::inventory::Inventory;
 use crate::node::Node;
 use crate::status::Need;
+use taints::{drops_taints, forget_taint_times};
 use writes::{Memory, Write};
 
 pub(crate) async fn run(
@@ -106,21 +108,27 @@ impl Publisher<'_> {
             return Ok(());
         }
         let stance = Stance::of(&inventory, &mut self.decision).await;
-        let mut wanted = resource_slices(&inventory.offer, &self.slice_options(&inventory).await?);
+        let api = Api::<ResourceSlice>::all(self.client.clone());
+        let mut options = self.slice_options(&inventory).await?;
+        let mut wanted = resource_slices(&inventory.offer, &options);
+        if drops_taints(&api, &wanted).await? {
+            options.withdraw_unhealthy = true;
+            wanted = resource_slices(&inventory.offer, &options);
+        }
         if stance.declares_costs() {
             let overheads = &inventory.settings.accounting.gpu_overhead;
             (wanted.iter_mut()).for_each(|slice| declare_costs(slice, overheads));
         }
-        let api = Api::<ResourceSlice>::all(self.client.clone());
-        let present = ask(api.list(&ListParams::default().fields(self.selector)))
+        let mut present = ask(api.list(&ListParams::default().fields(self.selector)))
             .await?
             .items;
+        present.iter_mut().for_each(forget_taint_times);
 
         for write in self.memory.writes(wanted, &present) {
             match write {
                 Write::Put(slice) => {
                     let (name, post) = (slice.name_any(), PostParams::default());
-                    let stored = match slice.metadata.resource_version {
+                    let mut stored = match slice.metadata.resource_version {
                         None => ask(api.create(&post, &slice)).await?,
                         Some(_) => ask(api.replace(&name, &post, &slice)).await?,
                     };
@@ -129,6 +137,7 @@ impl Publisher<'_> {
                         generation = slice.spec.pool.generation,
                         "published"
                     );
+                    forget_taint_times(&mut stored);
                     self.memory.remember(name, slice.spec, stored.spec);
                 }
                 Write::Delete(name) => {
@@ -152,6 +161,7 @@ impl Publisher<'_> {
         options.node_name.clone_from(&self.node.options.node_name);
         options.node_uid.clone_from(&inventory.node_uid);
         options.simulated = inventory.machine.simulated.is_some();
+        options.unhealthy_gpus.clone_from(&inventory.taints);
         options.padded = match inventory.settings.slice_padding {
             Padding::Auto => self.version.as_deref().is_none_or(needs_padding),
             forced => forced == Padding::Always,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use numaloom_api::Mode;
-use numaloom_placement::{Grant, ZoneGrant};
+use numaloom_placement::{Grant, ZoneGrant, gpu_name};
 use numaloom_topology::Bytes;
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
@@ -13,6 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::inventory::GpuHealth;
 use crate::node::Node;
 
 const PREFIX: &str = "numaloom";
@@ -210,13 +211,28 @@ fn gauges(node: &Node) -> Registry {
             );
         }
     }
-    for gpu in &inventory.offer.gpus {
+    let healthy = Gauges::default();
+    for gpu in inventory.offer.gpu_devices() {
         let taken = grants_on(&gpu.name)
             .iter()
             .filter_map(|grant| grant.gpu())
             .any(|grant| !grant.admin_access);
         record(&gpu.name, "gpu", 1, taken.into());
+        if let Some(all) = gpu.shared_memory {
+            let grants = grants_on(&gpu.name).into_iter().filter_map(Grant::gpu);
+            let held = (grants.filter(|it| !it.admin_access)).map(|it| it.memory.unwrap_or(all).0);
+            record(&gpu.name, "memory", all.0, held.sum());
+        }
     }
+    for (address, health) in &inventory.health {
+        let labels = vec![("device", gpu_name(*address, None))];
+        (healthy.get_or_create(&labels)).set((*health == GpuHealth::Healthy).into());
+    }
+    registry.register(
+        "gpu_healthy",
+        "Whether a GPU is healthy, where that is known",
+        healthy,
+    );
     for notice in node.notices.current() {
         notices
             .get_or_create(&vec![("reason", notice.reason.to_owned())])

@@ -1,5 +1,6 @@
 //! How the agent explains itself: readiness, notices and metrics.
 
+mod health;
 mod http;
 mod metrics;
 mod notices;
@@ -12,6 +13,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::node::Node;
+pub(crate) use health::report as report_health;
 pub(crate) use metrics::Metrics;
 pub(crate) use notices::{Notice, Notices};
 pub(crate) use readiness::{Need, Readiness};

@@ -8,6 +8,7 @@ pub(crate) type Readiness = numaloom_daemon::Readiness<Need>;
 pub(crate) enum Need {
     Node,
     KubeletSettings,
+    Gpus,
     Pods,
     Runtime,
     Registration,
@@ -16,7 +17,7 @@ pub(crate) enum Need {
 
 impl Need {
     pub(crate) fn all(enforcing: bool) -> Vec<Self> {
-        let mut needs = vec![Self::Node, Self::KubeletSettings, Self::Slices];
+        let mut needs = vec![Self::Node, Self::KubeletSettings, Self::Gpus, Self::Slices];
         if enforcing {
             needs.extend([Self::Pods, Self::Runtime, Self::Registration]);
         }
@@ -29,6 +30,7 @@ impl fmt::Display for Need {
         formatter.pad(match self {
             Self::Node => "its Node object",
             Self::KubeletSettings => "the kubelet's settings",
+            Self::Gpus => "its GPUs to be read, and who else offers or holds them",
             Self::Pods => "the list of its node's pods",
             Self::Runtime => "the container runtime",
             Self::Registration => "the kubelet to register it",

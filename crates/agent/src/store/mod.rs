@@ -154,11 +154,11 @@ impl Store {
 
     pub(crate) fn write_spec(&self, machine: &Machine, hold: &Hold) -> Result<(), StoreError> {
         fs::create_dir_all(&self.cdi_dir).map_err(failed("create", &self.cdi_dir))?;
-        replace(
-            &self.cdi_dir.join(cdi::file_name(&hold.claim.uid)),
-            &cdi::spec(machine, hold),
-            |_| Ok(()),
-        )
+        let path = self.cdi_dir.join(cdi::file_name(&hold.claim.uid));
+        match cdi::spec(machine, hold) {
+            Some(spec) => replace(&path, &spec, |_| Ok(())),
+            None => remove(&path),
+        }
     }
 
     /// Removes whichever of the claim's files exist, durably.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 
 use numaloom_placement::{ClaimId, GpuGrant, Grant, Hold, Requests, Share, User, ZoneGrant};
-use numaloom_topology::{Bytes, NumaId};
+use numaloom_topology::{Bytes, MigId, NumaId};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -44,6 +44,11 @@ enum ShareRecord {
     },
     Gpu {
         pci_address: String,
+        /// The GPU instance and the compute instance.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mig: Option<(u32, u32)>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        memory_bytes: Option<u64>,
         numa_node: Option<u32>,
         memory_nodes: String,
         cdi_device: Option<String>,
@@ -149,6 +154,8 @@ impl From<Grant> for GrantRecord {
             },
             Share::Gpu(gpu) => ShareRecord::Gpu {
                 pci_address: gpu.pci_address.to_string(),
+                mig: gpu.mig.map(|id| (id.gpu_instance, id.compute_instance)),
+                memory_bytes: gpu.memory.map(|memory| memory.0),
                 numa_node: gpu.numa_node.map(u32::from),
                 memory_nodes: gpu.memory_nodes.to_string(),
                 cdi_device: gpu.cdi_device,
@@ -188,6 +195,8 @@ impl GrantRecord {
             }
             ShareRecord::Gpu {
                 pci_address,
+                mig,
+                memory_bytes,
                 numa_node,
                 memory_nodes,
                 cdi_device,
@@ -196,6 +205,11 @@ impl GrantRecord {
             } => {
                 let mut gpu = GpuGrant::default();
                 gpu.pci_address = pci_address.parse()?;
+                gpu.mig = mig.map(|(gpu_instance, compute_instance)| MigId {
+                    gpu_instance,
+                    compute_instance,
+                });
+                gpu.memory = memory_bytes.map(Bytes);
                 gpu.numa_node = numa_node.map(NumaId);
                 gpu.memory_nodes = memory_nodes.parse()?;
                 gpu.cdi_device = cdi_device;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use numaloom_topology::{Gpu, Machine, Nic, NumaId, PciAddress};
+use numaloom_topology::{Gpu, Machine, MigId, MigInstance, Nic, NumaId, PciAddress};
 
-use super::tree::{FAINT, GPU, NIC, Tree, count, group_by, paint};
 use crate::output::printable;
+use crate::text::{FAINT, GPU, NIC, Tree, count, group_by, paint};
 
 /// More NICs than this of one vendor on one bus, or more names than this on a line, are counted.
 const MAX_LISTED: usize = 4;
@@ -48,12 +48,33 @@ fn gpu_line(gpu: &Gpu) -> Tree {
     facts.extend(gpu.memory.map(|memory| memory.to_string()));
     facts.extend(gpu.link_group.clone());
     facts.extend(gpu.cdi_device.clone());
-    Tree::leaf(format!(
+    facts.extend(gpu.mig_enabled.then(|| "MIG mode".to_owned()));
+    let line = format!(
         "{} {}  {}",
         paint(GPU, "GPU"),
         gpu.pci_address,
         printable(&facts.join(", "))
-    ))
+    );
+    Tree::new(line, gpu.mig_instances.iter().map(mig_line).collect())
+}
+
+fn mig_line(instance: &MigInstance) -> Tree {
+    let memory = instance.memory.map(|memory| memory.to_string());
+    let facts = [
+        instance.profile.clone(),
+        memory,
+        instance.cdi_device.clone(),
+    ];
+    let facts = printable(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let MigId {
+        gpu_instance,
+        compute_instance,
+    } = instance.id;
+    let line = format!(
+        "{} {gpu_instance}/{compute_instance}  {facts}",
+        paint(GPU, "MIG")
+    );
+    Tree::leaf(line.trim_end().to_owned())
 }
 
 /// Virtual functions are counted on the line of their physical function.

@@ -15,6 +15,7 @@ pub(super) struct Report<'a> {
     numa_nodes: Vec<NumaNode<'a>>,
     gpus: Vec<Gpu<'a>>,
     nics: Vec<Nic<'a>>,
+    nvidia_driver_version: Option<&'a str>,
 }
 
 impl<'a> Report<'a> {
@@ -27,6 +28,7 @@ impl<'a> Report<'a> {
             numa_nodes: machine.numa_nodes.iter().map(NumaNode::new).collect(),
             gpus: machine.gpus.iter().map(Gpu::new).collect(),
             nics: machine.nics.iter().map(Nic::new).collect(),
+            nvidia_driver_version: machine.nvidia_driver.as_ref().map(|it| it.version.as_str()),
         }
     }
 }
@@ -137,6 +139,34 @@ struct Gpu<'a> {
     link_group: Option<&'a str>,
     cdi_device: Option<&'a str>,
     device_nodes: &'a [String],
+    mig_enabled: bool,
+    mig_instances: Vec<MigInstance<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct MigInstance<'a> {
+    gpu_instance: u32,
+    compute_instance: u32,
+    profile: Option<&'a str>,
+    uuid: Option<&'a str>,
+    memory_bytes: Option<Bytes>,
+    cdi_device: Option<&'a str>,
+    device_nodes: &'a [String],
+}
+
+impl<'a> MigInstance<'a> {
+    fn new(instance: &'a model::MigInstance) -> Self {
+        Self {
+            gpu_instance: instance.id.gpu_instance,
+            compute_instance: instance.id.compute_instance,
+            profile: instance.profile.as_deref(),
+            uuid: instance.uuid.as_deref(),
+            memory_bytes: instance.memory,
+            cdi_device: instance.cdi_device.as_deref(),
+            device_nodes: &instance.device_nodes,
+        }
+    }
 }
 
 impl<'a> Gpu<'a> {
@@ -158,6 +188,8 @@ impl<'a> Gpu<'a> {
             link_group: gpu.link_group.as_deref(),
             cdi_device: gpu.cdi_device.as_deref(),
             device_nodes: &gpu.device_nodes,
+            mig_enabled: gpu.mig_enabled,
+            mig_instances: gpu.mig_instances.iter().map(MigInstance::new).collect(),
         }
     }
 }

@@ -3,46 +3,43 @@
 mod devices;
 mod distances;
 mod json;
+mod nvml;
 mod picture;
-mod tree;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use crate::machine_args::MachineArgs;
-use crate::output::{self, Format, OutputArgs};
+use crate::output::OutputArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     machine: MachineArgs,
 
+    /// Run the NVML library that is under --root, as is done for this machine
+    #[arg(long, conflicts_with = "machine")]
+    nvml: bool,
+
+    /// The host's folder that NVIDIA's driver is installed in [default: /run/nvidia/driver, then /]
+    #[arg(long, value_name = "DIR", conflicts_with = "machine")]
+    nvidia_driver_root: Option<PathBuf>,
+
     #[command(flatten)]
     output: OutputArgs,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let mut machine = args.machine.load()?;
+    let mut machine = args.machine.load_with_cdi_gpus()?;
     if machine.simulated.is_none() {
-        let root = args.machine.root();
-        for error in machine.add_cdi_gpus(root, &cdi_dirs(root)) {
-            output::warning(&error.into());
+        machine.add_nvidia_driver(args.machine.root(), args.nvidia_driver_root.as_deref());
+        // A snapshot may be anyone's, and a library is code.
+        if args.nvml || args.machine.root.is_none() {
+            nvml::describe(&mut machine);
         }
     }
-    match args.output.format {
-        Format::Text => output::text(&picture::draw(&machine))?,
-        Format::Json => output::json(&json::Report::new(&machine))?,
-    }
+    (args.output).print(|| picture::draw(&machine), || json::Report::new(&machine))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Where runtimes look. `var/run` is usually a link to `/run`, which would lead out of `root`.
-fn cdi_dirs(root: &Path) -> Vec<PathBuf> {
-    let mut dirs = vec![root.join("etc/cdi"), root.join("run/cdi")];
-    if !root.join("var/run").is_symlink() {
-        dirs.push(root.join("var/run/cdi"));
-    }
-    dirs
 }

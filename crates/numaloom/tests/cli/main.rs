@@ -3,7 +3,15 @@
 #![cfg(test)]
 
 mod account;
+mod export;
+mod nvml;
+mod gpu_api;
+mod dump;
+mod explain;
+mod kubectl;
+mod plan;
 mod shared_machines;
+mod top;
 mod topology;
 
 use std::path::Path;

@@ -147,7 +147,7 @@ fn json_has_the_documented_fields() {
             "pciAddress": "0000:9d:00.0", "vendor": "10de", "vendorName": "nvidia", "device": "2330",
             "numaNode": 1, "effectiveNumaNode": 1, "pcieRoot": "pci0000:97",
             "productName": "NVIDIA H100 80GB HBM3", "uuid": null, "memoryBytes": 81_559u64 << 20, "memoryNodes": [],
-            "linkGroup": "nvlink-0", "cdiDevice": null, "deviceNodes": [],
+            "linkGroup": "nvlink-0", "cdiDevice": null, "deviceNodes": [], "migEnabled": false, "migInstances": [],
         })
     );
 }
@@ -216,7 +216,7 @@ fn bad_input_is_refused_with_its_cause() {
     );
     assert!(refusal(&mut built_in("dgx")).contains("dgx-a100, dgx-h100"));
     assert!(refusal(built_in("gb200").args(["--root", "/"])).contains("cannot be used with"));
-    assert!(refusal(built_in("gb200").args(["-o", "xml"])).contains("text, json"));
+    assert!(refusal(built_in("gb200").args(["-o", "xml"])).contains("text, wide, json, yaml"));
 }
 
 #[test]

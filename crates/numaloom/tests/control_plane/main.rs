@@ -5,8 +5,13 @@
 mod account;
 mod controller;
 mod controller_certificates;
+mod export;
+mod gpus;
+mod gpu;
+mod differential;
 mod host;
 mod kubelet_settings;
+mod planning;
 mod preparing;
 mod publishing;
 mod webhook;

@@ -5,8 +5,11 @@
 #![cfg(test)]
 
 mod accounting;
+mod export;
+mod nvidia;
 mod pinning;
 mod refusals;
+mod requirements;
 mod restarts;
 
 use std::ops::Deref;

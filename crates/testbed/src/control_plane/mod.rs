@@ -17,7 +17,11 @@ use self::pki::Authority;
 use crate::sandbox::{Sandbox, free_ports};
 use crate::{files, setup};
 
-pub(crate) const FEATURE_GATES: [&str; 2] = ["DRAConsumableCapacity", "DRADeviceTaints"];
+pub(crate) const FEATURE_GATES: [&str; 3] = [
+    "DRAConsumableCapacity",
+    "DRADeviceTaints",
+    "ResourceHealthStatus",
+];
 const SERVICE_NETWORK: &str = "10.96.0.0/24";
 /// Where pods expect the API server: the first address of the service network.
 pub(crate) const API_SERVICE_ADDRESS: &str = "10.96.0.1";
@@ -30,6 +34,7 @@ pub struct ControlPlane {
     pub(crate) authority: Authority,
     pub(crate) port: u16,
     pub(crate) sandbox: Sandbox,
+    scheduler_port: u16,
     kubeconfig: PathBuf,
     kubectl: PathBuf,
     helm: PathBuf,
@@ -51,11 +56,12 @@ impl ControlPlane {
         let (kubectl, helm) = (setup::program("kubectl")?, setup::program("helm")?);
         let sandbox = Sandbox::new("control-plane")?;
         let scratch = sandbox.scratch();
-        let [port, etcd_port, etcd_peer_port] = free_ports()?;
+        let [port, etcd_port, etcd_peer_port, scheduler_port] = free_ports()?;
         let plane = Self {
             egress: Egress::listen(&scratch.join("egress.sock"))?,
             authority: Authority::create(scratch)?,
             port,
+            scheduler_port,
             kubeconfig: scratch.join("admin.kubeconfig"),
             kubectl,
             helm,
@@ -81,7 +87,7 @@ impl ControlPlane {
         )?;
         wait_for("the API server", &["get", "--raw=/readyz"])?;
         start("kube-controller-manager", servers::controller_manager())?;
-        start("kube-scheduler", servers::scheduler())?;
+        start("kube-scheduler", servers::scheduler(scheduler_port))?;
         wait_for(
             "the controller manager",
             &[
@@ -117,6 +123,12 @@ impl ControlPlane {
     /// `system:serviceaccount:<namespace>:<name>`.
     pub fn count_writes(&self, user: &str, resource: &str) -> Result<usize> {
         audit::count_writes(&files::read_text(&self.audit_log())?, user, resource)
+    }
+
+    /// The scheduler's `/metrics`.
+    pub fn scheduler_metrics(&self) -> Result<String> {
+        let server = format!("--server=https://127.0.0.1:{}", self.scheduler_port);
+        self.kubectl(&["get", "--raw=/metrics", &server])
     }
 
     /// The folder with each server's log and the audit log. It outlives the cluster.

@@ -1,6 +1,14 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- $name := printf "%s-agent" (include "numaloom.name" .) }}
 {{- $paths := .Values.hostPaths }}
 {{- $readOnly := concat (list $paths.kubeletDir $paths.staticCdiDir) ($paths.kubeletConfigDirs | default list) | uniq }}
+{{- $driverRoot := .Values.nvidia.driverRoot | default "" }}
+{{- $driverDirs := list }}
+{{- if .Values.nvidia.enabled }}
+{{- /* The GPU Operator mounts its driver root anew at each upgrade, which only a mount of the parent follows. */}}
+{{- $usual := dict "." (list "/run/nvidia" "/usr") "/" (list "/usr") "/run/nvidia/driver" (list "/run/nvidia") }}
+{{- $driverDirs = get $usual (clean $driverRoot) | default (list (clean $driverRoot)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -42,6 +50,9 @@ spec:
             - {{ printf "--cdi-dir=%s" $paths.cdiDir | quote }}
             - {{ printf "--static-cdi-dir=%s" $paths.staticCdiDir | quote }}
             - {{ printf "--nri-socket=%s" $paths.nriSocket | quote }}
+            {{- with $driverRoot }}
+            - {{ printf "--nvidia-driver-root=%s" . | quote }}
+            {{- end }}
             - --state-dir=/var/lib/numaloom
             - --listen=:{{ .Values.agent.port }}
             - --log-level={{ .Values.agent.logLevel }}
@@ -65,12 +76,17 @@ spec:
           resources: {{- toYaml .Values.agent.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            # Root owns the sockets and the cgroup files. No capability is needed.
+            # Root owns the sockets and the cgroup files.
             runAsUser: 0
+            {{- if .Values.nvidia.enabled }}
+            # Nothing less lets a container open GPUs that it was not allocated.
+            privileged: true
+            {{- else }}
             capabilities: {drop: [ALL]}
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
+            {{- end }}
+            readOnlyRootFilesystem: true
             # Where SELinux enforces, the usual container type may not touch host files.
             seLinuxOptions: {type: spc_t}
           volumeMounts:
@@ -86,6 +102,12 @@ spec:
               # Pods' volumes are mounted under the kubelet's folder. Their unmounts must reach us too.
               mountPropagation: {{ eq $path $paths.kubeletDir | ternary "HostToContainer" "None" }}
             {{- end }}
+            {{- range $index, $path := $driverDirs }}
+            - name: nvidia-{{ $index }}
+              mountPath: {{ printf "/host%s" $path | quote }}
+              readOnly: true
+              mountPropagation: HostToContainer
+            {{- end }}
             # The kubelet and the runtime are told these paths, so they are the same as on the host.
             - {name: registry, mountPath: {{ printf "%s/plugins_registry" $paths.kubeletDir | quote }}}
             - {name: plugin, mountPath: {{ printf "%s/plugins/numaloom.dev" $paths.kubeletDir | quote }}}
@@ -100,6 +122,8 @@ spec:
         - {name: registry, hostPath: {path: {{ printf "%s/plugins_registry" $paths.kubeletDir | quote }}, type: Directory}}
         {{- $made := dict "state" $paths.stateDir "plugin" (printf "%s/plugins/numaloom.dev" $paths.kubeletDir) "cdi" $paths.cdiDir "nri" (dir $paths.nriSocket) }}
         {{- range $index, $path := $readOnly }}{{ $_ := set $made (printf "host-%d" $index) $path }}{{ end }}
+        {{- range $index, $path := $driverDirs }}{{ $_ := set $made (printf "nvidia-%d" $index) $path }}{{ end }}
         {{- range $volume, $path := $made }}
         - {name: {{ $volume }}, hostPath: {path: {{ $path | quote }}, type: DirectoryOrCreate}}
         {{- end }}
+{{- end }}

@@ -1,5 +1,6 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- if .Values.deviceClasses.create }}
-{{- range list "numa" "isolated" "efficiency" "gpu" }}
+{{- range list "numa" "isolated" "efficiency" "gpu" "mig" }}
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
@@ -10,5 +11,6 @@ spec:
   selectors:
     - cel:
         expression: device.driver == "numaloom.dev" && device.attributes["numaloom.dev"].kind == "{{ . }}"
+{{- end }}
 {{- end }}
 {{- end }}
