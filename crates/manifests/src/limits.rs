@@ -1,4 +1,4 @@
-//! How much one file may hold. docs/account.md states these.
+//! How much one file may hold. docs/commands.md states these.
 
 pub(crate) const MAX_BYTES: u64 = 2 << 30;
 /// Bounds the memory of a file that is dense with short values.

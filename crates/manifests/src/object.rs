@@ -1,5 +1,6 @@
 //! One Kubernetes object of any kind.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use k8s_openapi::Resource;
@@ -55,14 +56,33 @@ impl Object {
 
     /// Reads it as a `T`. Every k8s-openapi `Quantity` in the result is well formed, and not negative.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.parse_node(&self.root, &[])
+        self.parse_node(&self.root, "")
     }
 
-    /// Reads one field, such as `["spec", "template"]`, as [`Self::parse`] does. `None` where it is absent.
-    pub fn parse_at<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>, Error> {
-        (self.root.at(path))
-            .map(|node| self.parse_node(node, path))
+    /// Reads one field, such as `spec.tasks[1].template`, as [`Self::parse`] does. `None` where it is absent.
+    pub fn parse_at<T: DeserializeOwned>(&self, field: &str) -> Result<Option<T>, Error> {
+        (self.field(field))
+            .map(|node| self.parse_node(node, field))
             .transpose()
+    }
+
+    /// Whether it has a field.
+    pub fn has(&self, field: &str) -> bool {
+        self.field(field).is_some()
+    }
+
+    /// The keys of a field that is a map, each once.
+    pub fn keys(&self, field: &str) -> Vec<&str> {
+        let entries = self.field(field).into_iter().flat_map(Node::entries);
+        Vec::from_iter(BTreeSet::from_iter(entries.map(|(key, _)| key.as_str())))
+    }
+
+    /// The number of items in a field that is a list, and otherwise 0.
+    pub fn length(&self, field: &str) -> usize {
+        match self.field(field).map(|node| &node.value) {
+            Some(Value::List(items)) => items.len(),
+            _ => 0,
+        }
     }
 
     /// Whether something in its `spec` looks like the template of a pod, whatever its kind.
@@ -75,12 +95,24 @@ impl Object {
         Error::at(self.origin.clone(), format_args!("{self}: {problem}"))
     }
 
+    /// The same for one field. The line is that of the field, or of the nearest thing around it that was written.
+    pub fn error_at(&self, field: &str, problem: impl fmt::Display) -> Error {
+        let (nearest, _) = self.root.follow(field);
+        let origin = self.origin.at(nearest.line);
+        Error::at(origin, format_args!("{self}: {field}: {problem}"))
+    }
+
+    fn field(&self, field: &str) -> Option<&Node> {
+        let (node, rest) = self.root.follow(field);
+        rest.is_empty().then_some(node)
+    }
+
     fn text(&self, path: &[&str]) -> Option<&str> {
         self.root.at(path)?.text().filter(|text| !text.is_empty())
     }
 
-    fn parse_node<T: DeserializeOwned>(&self, node: &Node, path: &[&str]) -> Result<T, Error> {
-        typed::read(node, path).map_err(|fault| {
+    fn parse_node<T: DeserializeOwned>(&self, node: &Node, field: &str) -> Result<T, Error> {
+        typed::read(node, field).map_err(|fault| {
             let origin = self.origin.at(fault.line);
             Error::at(origin, format_args!("{self}: {}", fault.problem))
         })

@@ -58,6 +58,27 @@ impl Node {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
+    /// Goes along a field such as `spec.tasks[1].name` as far as it can. Returns where it got, and what is left.
+    pub(crate) fn follow<'f>(&self, field: &'f str) -> (&Self, &'f str) {
+        let step = field.trim_start_matches('.');
+        let bracketed = step.strip_prefix('[').and_then(|it| it.split_once(']'));
+        let next = match (&self.value, bracketed) {
+            (Value::List(items), Some((index, rest))) => {
+                (index.parse().ok()).and_then(|index: usize| Some((items.get(index)?, rest)))
+            }
+            (_, Some((key, rest))) => self.get(key.trim_matches('"')).map(|node| (node, rest)),
+            // A key may have dots of its own, so the longest that fits is meant.
+            (_, None) => (self.entries().iter())
+                .filter_map(|(key, node)| Some((node, step.strip_prefix(key.as_str())?)))
+                .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
+                .max_by_key(|(_, rest)| step.len() - rest.len()),
+        };
+        match next {
+            Some((node, rest)) if !field.is_empty() => node.follow(rest),
+            _ => (self, field),
+        }
+    }
+
     pub(crate) fn at_mut(&mut self, path: &[&str]) -> Option<&mut Self> {
         path.iter().try_fold(self, |node, key| {
             let (_, child) = (node.entries_mut()?.iter_mut()).rfind(|(name, _)| name == key)?;

@@ -11,9 +11,9 @@ use crate::error::Fault;
 use crate::tree::{Entry, Node, Value};
 
 /// `path` leads from the object to `node`.
-pub(crate) fn read<T: DeserializeOwned>(node: &Node, path: &[&str]) -> Result<T, Fault> {
+pub(crate) fn read<T: DeserializeOwned>(node: &Node, path: &str) -> Result<T, Fault> {
     T::deserialize(Reader(node)).map_err(|Mismatch(mismatch)| {
-        let field = path.join(".") + &mismatch.field;
+        let field = path.to_owned() + &mismatch.field;
         let problem = match field.trim_start_matches('.') {
             "" => mismatch.problem,
             field => format!("{field}: {}", mismatch.problem),

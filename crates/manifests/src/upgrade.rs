@@ -3,6 +3,7 @@
 use crate::tree::{Node, Value};
 
 const DRA_V1: &str = "resource.k8s.io/v1";
+const DRA_V1ALPHA3: &str = "resource.k8s.io/v1alpha3";
 const DRA_V1BETA1: &str = "resource.k8s.io/v1beta1";
 const DRA_V1BETA2: &str = "resource.k8s.io/v1beta2";
 
@@ -14,7 +15,8 @@ pub(crate) fn upgrade(object: &mut Node) {
     if version == DRA_V1BETA1 {
         from_v1beta1(object, &kind);
     }
-    if version == DRA_V1BETA1 || version == DRA_V1BETA2 {
+    let is_alpha_rule = version == DRA_V1ALPHA3 && kind == "DeviceTaintRule";
+    if version == DRA_V1BETA1 || version == DRA_V1BETA2 || is_alpha_rule {
         object.set_text("apiVersion", DRA_V1);
     }
     match (version.as_str(), kind.as_str()) {

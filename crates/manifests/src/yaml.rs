@@ -1,8 +1,10 @@
 //! YAML into trees, from the events of serde-saphyr's parser, which carry their lines.
 
+mod block;
+
 use std::collections::{HashMap, HashSet};
 
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Tag};
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Span, Tag};
 use smol_str::SmolStr;
 
 use crate::error::Fault;
@@ -12,11 +14,23 @@ use crate::tree::{Entry, Node, Value, line_number};
 const MERGE_KEY: &str = "<<";
 const RENDER: &str = "if this is a template, render it first, as `helm template` does";
 
+/// Below this the short cut would save no time that anyone could notice.
+const LARGE_BYTES: usize = 256 << 10;
+
 pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Fault> {
+    let quick = (text.len() >= LARGE_BYTES).then(|| block::parse(text));
+    quick.flatten().map_or_else(|| parse_any(text), Ok)
+}
+
+fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, Span), ScanError>> {
     let mut options = granit_parser::Options::default();
     options.set_emit_comments(false);
+    Parser::new_from_str_with_options(text, options)
+}
+
+fn parse_any(text: &str) -> Result<Vec<Node>, Fault> {
     let mut builder = Builder::default();
-    for event in Parser::new_from_str_with_options(text, options) {
+    for event in events(text) {
         let (event, span) = event.map_err(|error| fault(&error, text))?;
         let line = line_number(span.start.line());
         (builder.take(event, line)).map_err(|problem| Fault::new(line, problem))?;
@@ -41,13 +55,19 @@ fn fault(error: &ScanError, text: &str) -> Fault {
 struct Builder {
     documents: Vec<Node>,
     open: Vec<Collection>,
+    /// The entries of all open maps, so that each map is allocated once, at its size.
+    entries: Vec<Entry>,
     anchors: HashMap<usize, Option<Node>>,
     budget: Budget,
 }
 
 /// A list or a map whose end has not come yet.
 struct Collection {
-    node: Node,
+    line: u32,
+    /// `None` for a map.
+    items: Option<Vec<Node>>,
+    /// Where a map's entries begin among the builder's.
+    first_entry: usize,
     /// 0 if it has none.
     anchor: usize,
     /// The key that waits for its value.
@@ -63,18 +83,9 @@ impl Builder {
                 let node = scalar(&text, style, tag.as_deref()).map(|value| Node::new(line, value));
                 self.finish(node, anchor)
             }
-            Event::SequenceStart(_, anchor, _) => self.begin(line, Value::List(Vec::new()), anchor),
-            Event::MappingStart(_, anchor, _) => self.begin(line, Value::Map(Vec::new()), anchor),
-            Event::SequenceEnd | Event::MappingEnd => {
-                let Some(mut collection) = self.open.pop() else {
-                    return Ok(());
-                };
-                if let Some(entries) = collection.node.entries_mut() {
-                    merge(entries, collection.null_keys)?;
-                    entries.shrink_to_fit();
-                }
-                self.finish(Some(collection.node), collection.anchor)
-            }
+            Event::SequenceStart(_, anchor, _) => self.begin(line, true, anchor),
+            Event::MappingStart(_, anchor, _) => self.begin(line, false, anchor),
+            Event::SequenceEnd | Event::MappingEnd => self.end(),
             Event::Alias(anchor) => {
                 let target = self.anchors.get(&anchor);
                 let target = target.ok_or("an alias is inside the value that it names")?;
@@ -87,14 +98,31 @@ impl Builder {
         }
     }
 
-    fn begin(&mut self, line: u32, value: Value, anchor: usize) -> Result<(), String> {
+    fn begin(&mut self, line: u32, is_list: bool, anchor: usize) -> Result<(), String> {
         self.open.push(Collection {
-            node: Node::new(line, value),
+            line,
+            items: is_list.then(Vec::new),
+            first_entry: self.entries.len(),
             anchor,
             key: None,
             null_keys: Vec::new(),
         });
         check_depth(self.open.len())
+    }
+
+    fn end(&mut self) -> Result<(), String> {
+        let Some(collection) = self.open.pop() else {
+            return Ok(());
+        };
+        let value = match collection.items {
+            Some(items) => Value::List(items),
+            None => {
+                let mut entries = self.entries.drain(collection.first_entry..).collect();
+                merge(&mut entries, collection.null_keys)?;
+                Value::Map(entries)
+            }
+        };
+        self.finish(Some(Node::new(collection.line, value)), collection.anchor)
     }
 
     /// Gives a whole value, or a null, to the collection around it.
@@ -109,10 +137,10 @@ impl Builder {
             self.documents.extend(node);
             return Ok(());
         };
-        match (&mut parent.node.value, parent.key.take()) {
-            (Value::List(items), _) => items.extend(node),
-            (Value::Map(entries), Some(key)) => match node {
-                Some(node) => entries.push((key, node)),
+        match (&mut parent.items, parent.key.take()) {
+            (Some(items), _) => items.extend(node),
+            (None, Some(key)) => match node {
+                Some(node) => self.entries.push((key, node)),
                 None => parent.null_keys.push(key),
             },
             _ => {
@@ -141,10 +169,10 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
 
 /// Replaces `<<` by the entries of its maps. A map's own keys win, and then the earlier map's.
 fn merge(entries: &mut Vec<Entry>, null_keys: Vec<SmolStr>) -> Result<(), String> {
-    let merged: Vec<Entry> = (entries.extract_if(.., |(key, _)| key == MERGE_KEY)).collect();
-    if merged.is_empty() {
+    if entries.iter().all(|(key, _)| key != MERGE_KEY) {
         return Ok(());
     }
+    let merged: Vec<Entry> = (entries.extract_if(.., |(key, _)| key == MERGE_KEY)).collect();
     let mut keys: HashSet<SmolStr> = entries.iter().map(|(key, _)| key.clone()).collect();
     keys.extend(null_keys);
     let maps = merged.into_iter().flat_map(|(_, node)| match node.value {

@@ -40,7 +40,7 @@ fn a_field_of_the_wrong_type_is_named() {
     assert_refused(POD.replace("v1", "v2"), "in:1: Pod \"web\"", "expected v1");
 
     let job = "apiVersion: batch/v1\nkind: Job\nspec:\n  template:\n    spec: {priority: high}";
-    let error = read(job).unwrap().objects()[0].parse_at::<PodTemplateSpec>(&["spec", "template"]);
+    let error = read(job).unwrap().objects()[0].parse_at::<PodTemplateSpec>("spec.template");
     let message = error.unwrap_err().to_string();
     let place = "in:5: Job with no name: spec.template.spec.priority: expected a whole number";
     assert!(message.starts_with(place), "{message}");
