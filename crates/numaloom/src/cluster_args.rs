@@ -8,7 +8,7 @@ use kube::{Client, Config};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ClusterArgs {
-    /// [default: $KUBECONFIG, ~/.kube/config or the pod's service account]
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
@@ -16,7 +16,7 @@ pub(crate) struct ClusterArgs {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// [default: that of the context]
+    /// The namespace [default: that of the context]
     #[arg(short = 'n', long, value_name = "NAME")]
     pub(crate) namespace: Option<String>,
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use numaloom_topology::Machine;
 
+use crate::output;
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct MachineArgs {
     /// Read the machine whose sys/ and proc/ are in this folder [default: /]
@@ -30,9 +32,28 @@ impl MachineArgs {
             }),
         }
     }
+
+    pub(crate) fn load_with_cdi_gpus(&self) -> Result<Machine> {
+        let mut machine = self.load()?;
+        if machine.simulated.is_none() {
+            for error in machine.add_cdi_gpus(self.root(), &cdi_dirs(self.root())) {
+                output::warning(&error.into());
+            }
+        }
+        Ok(machine)
+    }
 }
 
-fn machine_help() -> String {
+/// Where runtimes look. `var/run` is usually a link to `/run`, which would lead out of `root`.
+fn cdi_dirs(root: &Path) -> Vec<PathBuf> {
+    let mut dirs = vec![root.join("etc/cdi"), root.join("run/cdi")];
+    if !root.join("var/run").is_symlink() {
+        dirs.push(root.join("var/run/cdi"));
+    }
+    dirs
+}
+
+pub(crate) fn machine_help() -> String {
     let names: Vec<_> = Machine::built_in_names().collect();
     format!("Simulate a built-in machine: {}", names.join(", "))
 }

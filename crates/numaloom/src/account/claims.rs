@@ -5,16 +5,16 @@ use std::slice;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec};
-use numaloom_accounting::emulated::CLAIM_STATUSES_ANNOTATION;
+use numaloom_accounting::emulated::{CLAIM_STATUSES_ANNOTATION, uncounted};
 use numaloom_accounting::{ClaimStatus, Unresolved, claim_statuses};
 use numaloom_manifests::Object;
 use serde::Serialize;
 
-use super::inventory::Inventory;
 use super::pods::Subject;
-use super::requests::{asking_our_cpus, given_our_cpus, is_allocated};
-use super::wanted::{Wanted, wanted};
 use super::{blame, estimate};
+use crate::input::inventory::Inventory;
+use crate::input::requests::{asking_our_cpus, given_our_cpus, is_allocated};
+use crate::input::wanted::{Wanted, wanted};
 use crate::output;
 
 /// Where a claim's figures come from, best first.
@@ -73,10 +73,18 @@ pub(super) fn resolve(subject: &Subject, inventory: &Inventory) -> Result<Vec<Cl
             pinned: wanted.and_then(|wanted| lookup.pinned(wanted)),
         }
     };
-    Ok(reported(pod).iter().map(from_status).collect())
+    let mut claims: Vec<_> = reported(pod).iter().map(from_status).collect();
+    // In emulated mode Kubernetes may count another driver's devices, and not ours.
+    for wanted in &wanted {
+        let claim = lookup.work_out(wanted)?;
+        if !uncounted(Vec::from_iter(claim.status.clone()), reported(pod)).is_empty() {
+            claims.push(claim);
+        }
+    }
+    Ok(claims)
 }
 
-fn annotated(Subject { object, pod }: &Subject) -> Vec<ClaimStatus> {
+fn annotated(Subject { object, pod, .. }: &Subject) -> Vec<ClaimStatus> {
     let annotations = pod.metadata.annotations.as_ref();
     let Some(text) = annotations.and_then(|all| all.get(CLAIM_STATUSES_ANNOTATION)) else {
         return Vec::new();

@@ -11,8 +11,8 @@ use numaloom_api::{AccountingSettings, ClaimSource, DRIVER};
 use numaloom_manifests::Object;
 
 use super::claims::Found;
-use super::inventory::Inventory;
-use super::requests::{Request, allocated_devices, requests};
+use crate::input::inventory::Inventory;
+use crate::input::requests::{Request, allocated_devices, requests};
 
 /// For a ResourceClaim or a ResourceClaimTemplate, from what it asks.
 pub(super) fn of_spec(
@@ -26,7 +26,10 @@ pub(super) fn of_spec(
     };
     let mut found = match run(object, &claim, inventory) {
         // Only the webhook refuses this. Kubernetes counts it once a node is chosen.
-        Err(_) if requests(spec).any(|request| request.takes_all) => {
+        Err(error)
+            if requests(spec).any(|it| it.takes_all)
+                && format!("{error:#}").contains("allocationMode") =>
+        {
             return Ok((
                 None,
                 vec!["what it takes with allocationMode All depends on the node".to_owned()],

@@ -6,9 +6,9 @@ use numaloom_accounting::{Cgroup, ClaimStatus, QosClass, Resources};
 use serde::Serialize;
 
 use super::claims::Source;
-use super::inventory::node_name;
 use super::notes;
 use super::sums::Account;
+use crate::input::workloads::node_name;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +16,7 @@ pub(super) struct Report<'a> {
     pod: &'a str,
     namespace: Option<&'a str>,
     kind: &'a str,
+    role: Option<&'a str>,
     node: Option<&'a str>,
     claim_statuses: Vec<&'a ClaimStatus>,
     claims: Vec<ClaimReport<'a>>,
@@ -66,6 +67,7 @@ impl<'a> Report<'a> {
             pod: subject.object.name(),
             namespace: subject.pod.metadata.namespace.as_deref(),
             kind: subject.object.kind(),
+            role: Some(subject.role.as_str()).filter(|role| !role.is_empty()),
             node: node_name(&subject.pod),
             claim_statuses: account.claims.iter().flat_map(|it| &it.status).collect(),
             claims: claims.collect(),

@@ -4,8 +4,8 @@ use numaloom_accounting::emulated::CLAIM_STATUSES_ANNOTATION;
 use numaloom_accounting::{Quantity, Resources};
 
 use super::claims::{Claim, Source, reported};
-use super::inventory::node_name;
 use super::sums::Account;
+use crate::input::workloads::node_name;
 
 pub(super) fn all(account: &Account) -> Vec<String> {
     let mut notes = gaps(account);

@@ -10,8 +10,8 @@ use numaloom_accounting::{ClaimStatus, Error, Footprint, check_pod_level, with_d
 
 use super::blame;
 use super::claims::{self, Claim};
-use super::inventory::Inventory;
 use super::pods::Subject;
+use crate::input::inventory::Inventory;
 
 pub(super) struct Account<'a> {
     pub(super) subject: Subject<'a>,

@@ -1,26 +1,21 @@
 //! The report that people read.
 
-mod grid;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::{AnsiColor, Style};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 use numaloom_accounting::{Cgroup, ContainerFootprint, ContainerKind, Quantity, Resources};
 
-use self::grid::{Row, align, wrap};
 use super::claims::{Claim, Source};
-use super::inventory::node_name;
 use super::notes;
 use super::sums::Account;
+use crate::input::workloads::node_name;
 use crate::output::printable;
+use crate::text::grid::{Row, align, wrap};
+use crate::text::{FAINT, HEADING, NOTICE, PLAIN};
 
-const PLAIN: Style = Style::new();
-const STRONG: Style = Style::new().bold();
-const FAINT: Style = Style::new().dimmed();
 const TITLE: Style = AnsiColor::Cyan.on_default().bold();
 const CLAIM: Style = AnsiColor::Green.on_default();
-const NOTICE: Style = AnsiColor::Yellow.on_default();
 
 const UNSET: &str = "-";
 const UNLIMITED: &str = "max";
@@ -45,9 +40,10 @@ fn title(account: &Account) -> String {
         (Some(namespace), name) => format!("{namespace}/{name}"),
         (None, name) => name.to_owned(),
     };
-    let heading = match object.kind() {
-        "Pod" => format!("Pod {name}"),
-        kind => format!("Each pod of {kind} {name}"),
+    let heading = match (object.kind(), account.subject.role.as_str()) {
+        ("Pod", _) => format!("Pod {name}"),
+        (kind, "") => format!("Each pod of {kind} {name}"),
+        (kind, role) => format!("Each {role} pod of {kind} {name}"),
     };
     let node = node_name(pod).map(|node| format!(", on {node}"));
     format!(
@@ -114,7 +110,7 @@ fn amounts(account: &Account) -> Vec<Row> {
             rows.push(additions(PLAIN, "runtime overhead", &overhead, UNSET));
         }
     }
-    let total = pairs(STRONG, "total", &footprint.requests, &footprint.limits);
+    let total = pairs(HEADING, "total", &footprint.requests, &footprint.limits);
     let has_init = (footprint.containers.iter()).any(|it| it.kind == ContainerKind::Init);
     rows.push(total.remark(if has_init { "at the pod's peak" } else { "" }));
     rows
@@ -174,7 +170,7 @@ fn cgroups(account: &Account) -> Vec<Row> {
 
     let mut rows = vec![
         Row::new(FAINT, "cgroup", headings),
-        row(STRONG, "pod", pod, None),
+        row(HEADING, "pod", pod, None),
     ];
     for container in &account.footprint.containers {
         let score = (account.oom_scores.as_ref()).and_then(|all| all.get(&container.name));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use numaloom_topology::{Bytes, Machine, NumaNode, NumaSet};
 
-use super::tree::{FAINT, HEADING, NODE, paint};
+use crate::text::{FAINT, HEADING, NODE, paint};
 
 /// A table of more nodes than this does not fit 80 columns.
 const MAX_TABLE_NODES: usize = 16;

@@ -7,8 +7,8 @@ use numaloom_topology::{
     Bytes, CoreKind, Cpu, CpuSet, IdSet, Machine, MemoryKind, NumaNode, NumaSet, PackageId,
 };
 
-use super::tree::{FAINT, HEADING, NODE, NOTICE, Tree, count, group_by, paint, plural};
 use super::{devices, distances};
+use crate::text::{FAINT, HEADING, NODE, NOTICE, Tree, count, group_by, paint, plural};
 
 /// With more nodes than this that have CPUs, each gets one line.
 const MAX_DETAILED_NODES: usize = 8;

@@ -82,6 +82,14 @@ fn summary(input: Value) -> String {
 }
 
 #[test]
+fn a_claim_that_the_pods_statuses_leave_out_is_still_counted() {
+    let mut pod = pod();
+    let nic = json!({"resourceClaimName": "nic", "overhead": [{"name": "memory", "perPod": "1Mi"}]});
+    pod["status"] = json!({"nodeAllocatableResourceClaimStatuses": [nic]});
+    assert_eq!(summary(json!([pod, claim()])), "podStatus 4 321Mi");
+}
+
+#[test]
 fn kubernetes_own_cases_agree() {
     let Some(shared) = shared_data() else { return };
     let cases = fs::read(shared.join("vectors/accounting.json")).unwrap();
@@ -116,7 +124,7 @@ fn the_json_has_the_public_names() {
     ])));
     assert_eq!(report[0]["notes"].take().as_array().unwrap().len(), 1);
     let expected = json!([{
-        "pod": "web", "namespace": null, "kind": "Pod", "node": "n1",
+        "pod": "web", "namespace": null, "kind": "Pod", "role": null, "node": "n1",
         "claimStatuses": [{"resourceClaimName": "host", "containers": ["main"], "mapping": [
             {"name": "cpu", "quantity": "4"}, {"name": "memory", "quantity": "256Mi"},
         ]}],

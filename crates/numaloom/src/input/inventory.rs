@@ -6,17 +6,19 @@ use std::num::NonZeroU64;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::resource::v1::{
-    DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
+    DeviceClassSpec, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
 };
 use numaloom_accounting::Quantity;
 use numaloom_manifests::{Manifests, Object};
 
+use super::gpu_api;
 use super::requests::allocated_devices;
+use super::workloads::node_name;
 
-pub(super) struct Inventory<'a> {
-    pub(super) claims: Namespaced<'a, ResourceClaim>,
-    pub(super) templates: Namespaced<'a, ResourceClaimTemplate>,
-    pub(super) classes: HashMap<&'a str, DeviceClassSpec>,
+pub(crate) struct Inventory<'a> {
+    pub(crate) claims: Namespaced<'a, ResourceClaim>,
+    pub(crate) templates: Namespaced<'a, ResourceClaimTemplate>,
+    pub(crate) classes: HashMap<&'a str, DeviceClassSpec>,
     /// By driver and pool.
     slices: HashMap<(String, String), Vec<ResourceSlice>>,
     node_memory: HashMap<&'a str, NonZeroU64>,
@@ -24,7 +26,7 @@ pub(super) struct Inventory<'a> {
 
 impl<'a> Inventory<'a> {
     /// `namespace` is for the objects that name none.
-    pub(super) fn new(manifests: &'a Manifests, namespace: Option<&'a str>) -> Result<Self> {
+    pub(crate) fn new(manifests: &'a Manifests, namespace: Option<&'a str>) -> Result<Self> {
         let mut slices: HashMap<_, Vec<_>> = HashMap::new();
         for (_, mut slice) in manifests.all::<ResourceSlice>()? {
             // An API server without the gate has dropped these. GPU overheads cannot be told from a slice.
@@ -34,7 +36,7 @@ impl<'a> Inventory<'a> {
         }
         let mut node_memory = HashMap::new();
         for node in manifests.objects().iter().filter(|it| it.is::<Node>()) {
-            let memory: Option<Quantity> = node.parse_at(&["status", "capacity", "memory"])?;
+            let memory: Option<Quantity> = node.parse_at("status.capacity.memory")?;
             let bytes = memory
                 .and_then(Quantity::to_units)
                 .and_then(NonZeroU64::new);
@@ -42,8 +44,8 @@ impl<'a> Inventory<'a> {
         }
         Ok(Self {
             claims: Namespaced::new(manifests.all()?, namespace),
-            templates: Namespaced::new(manifests.all()?, namespace),
-            classes: (manifests.all::<DeviceClass>()?.into_iter())
+            templates: Namespaced::new(gpu_api::templates(manifests)?, namespace),
+            classes: (gpu_api::classes(manifests)?.into_iter())
                 .map(|(object, class)| (object.name(), class.spec.unwrap_or_default()))
                 .collect(),
             slices,
@@ -52,7 +54,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// The slices of the pools that a claim's devices are in.
-    pub(super) fn slices_for(&self, claim: &ResourceClaim) -> Vec<ResourceSlice> {
+    pub(crate) fn slices_for(&self, claim: &ResourceClaim) -> Vec<ResourceSlice> {
         let pools: BTreeSet<_> = (allocated_devices(claim))
             .map(|device| (device.driver.clone(), device.pool.clone()))
             .collect();
@@ -60,17 +62,13 @@ impl<'a> Inventory<'a> {
         slices.flatten().cloned().collect()
     }
 
-    pub(super) fn node_memory(&self, pod: &Pod) -> Option<NonZeroU64> {
+    pub(crate) fn node_memory(&self, pod: &Pod) -> Option<NonZeroU64> {
         self.node_memory.get(node_name(pod)?).copied()
     }
 }
 
-pub(super) fn node_name(pod: &Pod) -> Option<&str> {
-    (pod.spec.as_ref()?.node_name.as_deref()).filter(|name| !name.is_empty())
-}
-
 /// Objects by name. One without a namespace goes with any.
-pub(super) struct Namespaced<'a, K> {
+pub(crate) struct Namespaced<'a, K> {
     by_name: HashMap<&'a str, Vec<(&'a Object, K)>>,
     default_namespace: Option<&'a str>,
 }
@@ -89,7 +87,7 @@ impl<'a, K> Namespaced<'a, K> {
     }
 
     /// Of two that are alike the later one counts, as it would once both were applied.
-    pub(super) fn get(&self, pod: &Pod, name: &str) -> Option<&(&'a Object, K)> {
+    pub(crate) fn get(&self, pod: &Pod, name: &str) -> Option<&(&'a Object, K)> {
         let wanted = pod.metadata.namespace.as_deref();
         let namespace = |object: &'a Object| object.namespace().or(self.default_namespace);
         let named = self.by_name.get(name)?;

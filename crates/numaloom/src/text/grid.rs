@@ -2,21 +2,21 @@
 
 use anstyle::Style;
 
-use super::FAINT;
+use super::{FAINT, PLAIN};
 use crate::output::printable;
 
 const INDENT: &str = "  ";
 const GAP: usize = 3;
 const PARAGRAPH_WIDTH: usize = 100;
 
-pub(super) struct Row {
+pub(crate) struct Row {
     style: Style,
     cells: Vec<String>,
     remark: String,
 }
 
 impl Row {
-    pub(super) fn new(
+    pub(crate) fn new(
         style: Style,
         label: &str,
         cells: impl IntoIterator<Item: AsRef<str>>,
@@ -30,13 +30,13 @@ impl Row {
     }
 
     /// Adds faint text after the last column.
-    pub(super) fn remark(mut self, remark: impl AsRef<str>) -> Self {
+    pub(crate) fn remark(mut self, remark: impl AsRef<str>) -> Self {
         self.remark = printable(remark.as_ref());
         self
     }
 }
 
-pub(super) fn align(rows: &[Row]) -> String {
+pub(crate) fn align(rows: &[Row]) -> String {
     let mut widths = Vec::new();
     for row in rows {
         widths.resize(widths.len().max(row.cells.len()), 0);
@@ -62,17 +62,39 @@ pub(super) fn align(rows: &[Row]) -> String {
 }
 
 /// A paragraph with a bullet.
-pub(super) fn wrap(text: &str) -> String {
-    let mut paragraph = format!("{INDENT}*");
-    let mut column = paragraph.len();
-    for word in printable(text).split(' ') {
-        let length = word.chars().count() + 1;
-        if column + length > PARAGRAPH_WIDTH {
-            paragraph += &format!("\n{INDENT} ");
-            column = INDENT.len() + 1;
+pub(crate) fn wrap(text: &str) -> String {
+    paragraph(PLAIN, &format!("{INDENT}* "), text)
+}
+
+/// Lines of `text`, the first after `lead` and the others under it.
+pub(crate) fn paragraph(style: Style, lead: &str, text: &str) -> String {
+    let margin = lead.chars().count();
+    let mut paragraph = format!("{style}{lead}");
+    let mut column = margin;
+    let text = printable(text);
+    // A short remark at the end stays in one piece.
+    let is_remark = |start: &usize| text.ends_with(')') && text.len() - start < PARAGRAPH_WIDTH / 2;
+    let (words, remark) = text.split_at(text.rfind(" (").filter(is_remark).unwrap_or(text.len()));
+    for word in words.split(' ').chain(remark.strip_prefix(' ')) {
+        let length = word.chars().count();
+        if column > margin && column + 1 + length > PARAGRAPH_WIDTH {
+            paragraph += &format!("\n{:margin$}", "");
+            column = margin;
+        } else if column > margin {
+            paragraph.push(' ');
+            column += 1;
         }
-        paragraph += &format!(" {word}");
+        paragraph += word;
         column += length;
     }
-    paragraph + "\n"
+    format!("{paragraph}{style:#}\n")
+}
+
+/// The columns that styled text takes.
+pub(crate) fn width(styled: &str) -> usize {
+    (anstream::adapter::strip_str(styled).map(|part| part.chars().count())).sum()
+}
+
+pub(crate) fn pad(styled: &str, columns: usize) -> String {
+    styled.to_owned() + &" ".repeat(columns.saturating_sub(width(styled)))
 }

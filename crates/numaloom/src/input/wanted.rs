@@ -5,15 +5,15 @@ use k8s_openapi::api::core::v1::{
 };
 
 /// A claim as the pod names it.
-pub(super) struct Wanted<'a> {
+pub(crate) struct Wanted<'a> {
     /// The ResourceClaim's name or, until one is made from `template`, the entry's.
-    pub(super) name: &'a str,
-    pub(super) template: Option<&'a str>,
+    pub(crate) name: &'a str,
+    pub(crate) template: Option<&'a str>,
     /// The entries of `spec.resourceClaims` that lead to it.
     entries: Vec<&'a str>,
 }
 
-pub(super) fn wanted(pod: &Pod) -> Vec<Wanted<'_>> {
+pub(crate) fn wanted(pod: &Pod) -> Vec<Wanted<'_>> {
     let mut claims: Vec<Wanted> = Vec::new();
     let made = (pod.status.iter()).flat_map(|it| it.resource_claim_statuses.iter().flatten());
     for entry in (pod.spec.iter()).flat_map(|it| it.resource_claims.iter().flatten()) {
@@ -46,14 +46,14 @@ pub(super) fn wanted(pod: &Pod) -> Vec<Wanted<'_>> {
 
 impl Wanted<'_> {
     /// Its entry of `spec.resourceClaims`, if it is or will be made from a template.
-    pub(super) fn templated_entry<'a>(&self, pod: &'a Pod) -> Option<&'a PodResourceClaim> {
+    pub(crate) fn templated_entry<'a>(&self, pod: &'a Pod) -> Option<&'a PodResourceClaim> {
         (pod.spec.as_ref()?.resource_claims.iter().flatten())
             .filter(|entry| entry.resource_claim_template_name.is_some())
             .find(|entry| self.entries.contains(&entry.name.as_str()))
     }
 
     /// The containers that name the claim in a way that `counts`.
-    pub(super) fn users(&self, pod: &Pod, counts: impl Fn(&ClaimReference) -> bool) -> Vec<String> {
+    pub(crate) fn users(&self, pod: &Pod, counts: impl Fn(&ClaimReference) -> bool) -> Vec<String> {
         let uses = |container: &&Container| {
             (container.resources.iter())
                 .flat_map(|it| it.claims.iter().flatten())

@@ -10,21 +10,21 @@ use numaloom_accounting::Quantity;
 use numaloom_api::DRIVER;
 
 /// An exact request, or one choice of a `firstAvailable`.
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     name: &'a str,
-    pub(super) class: &'a str,
-    pub(super) takes_all: bool,
+    pub(crate) class: &'a str,
+    pub(crate) takes_all: bool,
     capacity: Option<&'a CapacityRequirements>,
 }
 
 impl Request<'_> {
-    pub(super) fn has_our_class(&self) -> bool {
+    pub(crate) fn has_our_class(&self) -> bool {
         (self.class.strip_suffix(DRIVER)).is_some_and(|kind| kind.ends_with('.'))
     }
 }
 
 /// Admin access is left out, here and in [`allocated_devices`], since it takes nothing.
-pub(super) fn requests(spec: &ResourceClaimSpec) -> impl Iterator<Item = Request<'_>> {
+pub(crate) fn requests(spec: &ResourceClaimSpec) -> impl Iterator<Item = Request<'_>> {
     let all = (spec.devices.iter()).flat_map(|it| it.requests.iter().flatten());
     all.flat_map(|request| {
         let exact = (request.exactly.iter())
@@ -41,11 +41,11 @@ pub(super) fn requests(spec: &ResourceClaimSpec) -> impl Iterator<Item = Request
     })
 }
 
-pub(super) fn is_allocated(claim: &ResourceClaim) -> bool {
+pub(crate) fn is_allocated(claim: &ResourceClaim) -> bool {
     (claim.status.as_ref()).is_some_and(|status| status.allocation.is_some())
 }
 
-pub(super) fn allocated_devices(
+pub(crate) fn allocated_devices(
     claim: &ResourceClaim,
 ) -> impl Iterator<Item = &DeviceRequestAllocationResult> {
     (claim.status.iter())
@@ -56,7 +56,7 @@ pub(super) fn allocated_devices(
 }
 
 /// The requests that were given exclusive CPUs by our driver.
-pub(super) fn given_our_cpus(claim: &ResourceClaim) -> Vec<&str> {
+pub(crate) fn given_our_cpus(claim: &ResourceClaim) -> Vec<&str> {
     allocated_devices(claim)
         .filter(|it| it.driver == DRIVER && has_cpus(it.consumed_capacity.as_ref()))
         // A container names a request, not the choice that it came to.
@@ -64,7 +64,7 @@ pub(super) fn given_our_cpus(claim: &ResourceClaim) -> Vec<&str> {
         .collect()
 }
 
-pub(super) fn asking_our_cpus(spec: &ResourceClaimSpec) -> Vec<&str> {
+pub(crate) fn asking_our_cpus(spec: &ResourceClaimSpec) -> Vec<&str> {
     requests(spec)
         .filter(|it| {
             it.has_our_class() && has_cpus(it.capacity.and_then(|it| it.requests.as_ref()))

@@ -1,0 +1,205 @@
+//! Hands objects to the planner, and adds those that they imply.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::resource::v1::{
+    CELDeviceSelector, DeviceClass, DeviceClassSpec, DeviceSelector, DeviceTaintRule,
+    ResourceClaim, ResourceClaimTemplate, ResourceSlice,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use numaloom_api::DRIVER;
+use numaloom_crds::{GpuClassParameters, GpuRequirements};
+use numaloom_manifests::{Manifests, Object};
+use numaloom_planner::Builder;
+
+use super::machines::Machines;
+use super::{Facts, Model, Sources, parse_in};
+use crate::input::gpu_api;
+use crate::input::requests::is_allocated;
+use crate::input::wanted::wanted;
+use crate::input::workloads::{has_ended, node_name, pod_namespace};
+use crate::progress::Progress;
+
+/// The chart makes a DeviceClass for each.
+const DEVICE_KINDS: [&str; 5] = ["numa", "isolated", "efficiency", "gpu", "mig"];
+
+impl<'a> Model<'a> {
+    pub(crate) fn load(sources: Sources<'a>) -> Result<Self> {
+        let _progress = Progress::of("Taking stock of the nodes");
+        let mut loader = Loader {
+            builder: Builder::default(),
+            facts: Facts::default(),
+            namespace: sources.namespace,
+            slice_nodes: BTreeSet::new(),
+        };
+        // First, so that the input's replace them.
+        for kind in DEVICE_KINDS.iter().filter(|_| sources.implies_classes) {
+            loader.builder.add_class(&our_class(kind))?;
+        }
+        let layers = [(sources.stored, false), (sources.applied, true)];
+        let layers = layers.map(|(it, is_new)| (it.map_or(&[][..], Manifests::objects), is_new));
+        for (objects, is_new) in layers {
+            // The controller never overwrites what it did not make, so what is written out comes last.
+            let (ours, others): (Vec<_>, Vec<_>) =
+                (objects.iter()).partition(|it| it.group() == numaloom_crds::GROUP);
+            for object in ours.into_iter().chain(others) {
+                loader.add(object, is_new)?;
+            }
+        }
+        loader.imply_nodes()?;
+        for machines in sources.machines {
+            loader.add_machines(machines)?;
+        }
+        for (objects, is_new) in layers {
+            for object in objects.iter().filter(|it| it.is::<Pod>()) {
+                loader.add_pod(object, is_new)?;
+            }
+        }
+        Ok(Self {
+            cluster: loader.builder.build(),
+            facts: loader.facts,
+            sources,
+        })
+    }
+}
+
+struct Loader<'a> {
+    builder: Builder,
+    facts: Facts<'a>,
+    namespace: &'a str,
+    slice_nodes: BTreeSet<String>,
+}
+
+impl<'a> Loader<'a> {
+    fn add(&mut self, object: &'a Object, is_new: bool) -> Result<()> {
+        let namespace = || object.namespace().unwrap_or(self.namespace);
+        let key = || format!("{}/{}", namespace(), object.name());
+        let refuse = |error| gpu_api::refusal(object, &error);
+        // A cluster's controller may not have made what a stored object stands for.
+        let is_implied = || is_new || !object.has("metadata.uid");
+        let added = if object.is::<Node>() {
+            self.facts.nodes.insert(object.name().to_owned());
+            self.builder.add_node(&object.parse()?)
+        } else if object.is::<ResourceSlice>() {
+            let slice: ResourceSlice = object.parse()?;
+            self.note(&slice);
+            self.builder.add_slice(slice)
+        } else if object.is::<ResourceClaim>() {
+            let claim: ResourceClaim = parse_in(object, self.namespace)?;
+            if is_allocated(&claim) {
+                self.facts.allocated.insert(key(), object);
+            } else if self.facts.allocated.contains_key(&key()) {
+                // Applying a claim again does not free its devices.
+                return Ok(());
+            }
+            self.builder.add_claim(&claim)
+        } else if object.is::<ResourceClaimTemplate>() {
+            (self.builder).add_template(&parse_in(object, self.namespace)?)
+        } else if object.is::<DeviceClass>() {
+            self.builder.add_class(&object.parse()?)
+        } else if object.is::<DeviceTaintRule>() {
+            self.builder.add_taint_rule(&object.parse()?);
+            Ok(())
+        } else if object.is::<GpuClassParameters>() && is_implied() {
+            let class = numaloom_api::device_class(&gpu_api::parse(object)?).map_err(refuse)?;
+            self.builder.add_class(&class)
+        } else if object.is::<GpuRequirements>() {
+            let mut requirements: GpuRequirements = gpu_api::parse(object)?;
+            requirements.metadata.namespace = Some(namespace().to_owned());
+            let template = is_implied().then(|| numaloom_api::claim_template(&requirements));
+            let template = template.transpose().map_err(refuse)?;
+            self.facts.requirements.insert(key(), requirements);
+            template.map_or(Ok(()), |it| self.builder.add_template(&it))
+        } else {
+            Ok(())
+        };
+        added.map_err(|error| object.error_at(&error.field, error.problem).into())
+    }
+
+    fn note(&mut self, slice: &ResourceSlice) {
+        let Some(node) = slice.spec.node_name.clone() else {
+            return;
+        };
+        if slice.spec.driver == DRIVER {
+            self.facts.is_native |= numaloom_api::declares_costs(slice);
+            let last = slice.spec.devices.iter().flatten().next_back();
+            if last.is_some_and(|it| it.attributes.iter().any(|it| it.contains_key("simulated"))) {
+                self.facts.simulated.insert(node.clone());
+            }
+        }
+        self.slice_nodes.insert(node);
+    }
+
+    /// Slices stand for their nodes in input that has none. Beside Nodes, a slice without one is a leftover.
+    fn imply_nodes(&mut self) -> Result<()> {
+        if self.facts.nodes.is_empty() {
+            for name in &self.slice_nodes {
+                self.builder
+                    .add_node(&super::machines::implied_node(name))?;
+            }
+            self.facts.nodes = HashSet::from_iter(self.slice_nodes.iter().cloned());
+        }
+        Ok(())
+    }
+
+    fn add_machines(&mut self, machines: &Machines) -> Result<()> {
+        let mut number = 0;
+        for _ in 0..machines.count {
+            let name = loop {
+                let name = format!("{}-{number}", machines.name);
+                number += 1;
+                if self.facts.nodes.insert(name.clone()) {
+                    break name;
+                }
+            };
+            self.builder.add_node(&machines.node(&name))?;
+            for slice in machines.slices(&name) {
+                self.note(&slice);
+                self.builder.add_slice(slice)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A pod in a file that names a node is still to be placed there, if it has yet to get its devices.
+    fn add_pod(&mut self, object: &'a Object, is_new: bool) -> Result<()> {
+        if !object.has("spec.nodeName") && !object.has("status.phase") {
+            return Ok(());
+        }
+        let pod: Pod = parse_in(object, self.namespace)?;
+        let has_devices = || {
+            wanted(&pod).iter().all(|claim| {
+                let key = format!("{}/{}", pod_namespace(&pod), claim.name);
+                claim.template.is_none() && self.facts.allocated.contains_key(&key)
+            })
+        };
+        let is_there = |node| {
+            !is_new
+                || self.facts.nodes.contains(node) && (object.has("status.phase") || has_devices())
+        };
+        if has_ended(&pod) || node_name(&pod).is_some_and(is_there) {
+            self.facts.settled.insert(object);
+            let added = self.builder.add_pod(&pod);
+            added.map_err(|error| object.error_at(&error.field, error.problem))?;
+        }
+        Ok(())
+    }
+}
+
+fn our_class(kind: &str) -> DeviceClass {
+    let expression =
+        format!(r#"device.driver == "{DRIVER}" && device.attributes["{DRIVER}"].kind == "{kind}""#);
+    let cel = Some(CELDeviceSelector { expression });
+    DeviceClass {
+        metadata: ObjectMeta {
+            name: Some(format!("{kind}.{DRIVER}")),
+            ..ObjectMeta::default()
+        },
+        spec: Some(DeviceClassSpec {
+            selectors: Some(vec![DeviceSelector { cel }]),
+            ..DeviceClassSpec::default()
+        }),
+    }
+}

@@ -1,0 +1,92 @@
+//! Which of the input's workloads are planned.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use numaloom_manifests::{Manifests, Object};
+
+use crate::input::workloads::Workload;
+use crate::output;
+
+/// Kubernetes supports 150,000 in one cluster.
+pub(super) const MAX_PODS: usize = 250_000;
+
+pub(super) fn workloads<'a>(files: &'a Manifests, namespace: &str) -> Result<Vec<Workload<'a>>> {
+    let owners = owners(files)?;
+    let (mut workloads, mut pods) = (Vec::new(), 0_usize);
+    for object in files.objects() {
+        let Some(workload) = Workload::read(object, Some(namespace))? else {
+            continue;
+        };
+        let key = (
+            object.namespace(),
+            object.kind().to_owned(),
+            object.name().to_owned(),
+        );
+        let skipped = match object.kind() {
+            "DaemonSet" | "CronJob" => Some("pods of this kind are not planned"),
+            "Pod" => None,
+            _ => owners
+                .contains(&key)
+                .then_some("what it has made is in the input too"),
+        };
+        if let Some(why) = skipped {
+            output::warning(&object.error(format_args!("skipped, since {why}")).into());
+            continue;
+        }
+        pods = pods.saturating_add(workload.pod_count().max(workload.pods_per_copy()));
+        if pods > MAX_PODS {
+            let problem = format_args!(
+                "with it there are {pods} pods, and a plan holds at most {MAX_PODS}; \
+                 to learn how many fit, plan one with --fill"
+            );
+            return Err(object.error(problem).into());
+        }
+        workloads.push(workload);
+    }
+    Ok(workloads)
+}
+
+/// The workloads whose pods would count twice, by namespace, kind and name.
+fn owners(files: &Manifests) -> Result<HashSet<(Option<&str>, String, String)>> {
+    let mut owners = HashSet::new();
+    let is_made = |it: &&Object| it.kind() == "Pod" || it.has_pod_template();
+    for object in files.objects().iter().filter(is_made) {
+        let references: Option<Vec<OwnerReference>> =
+            object.parse_at("metadata.ownerReferences")?;
+        for OwnerReference { kind, name, .. } in references.into_iter().flatten() {
+            // A Deployment names its ReplicaSets after itself, and a dump may lack them.
+            if let ("ReplicaSet", Some((deployment, _))) = (kind.as_str(), name.rsplit_once('-')) {
+                owners.insert((
+                    object.namespace(),
+                    "Deployment".to_owned(),
+                    deployment.to_owned(),
+                ));
+            }
+            owners.insert((object.namespace(), kind, name));
+        }
+    }
+    Ok(owners)
+}
+
+/// Once for each thing that is ignored, however many pods have it.
+pub(super) fn warn_of_unmodelled(workloads: &[Workload]) {
+    let mut found = BTreeMap::new();
+    for workload in workloads {
+        let roles = workload.roles.iter();
+        for ignored in roles.flat_map(|it| numaloom_planner::unmodelled(&it.pod)) {
+            let (_, times) = found
+                .entry(ignored.to_string())
+                .or_insert((workload.object, 0));
+            *times += 1;
+        }
+    }
+    for (ignored, (first, times)) in found {
+        let warning = match times {
+            1 => first.error(ignored),
+            _ => first.error(format_args!("{ignored}, here and in {} more", times - 1)),
+        };
+        output::warning(&warning.into());
+    }
+}
