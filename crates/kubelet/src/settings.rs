@@ -5,6 +5,7 @@
 
 mod document;
 mod error;
+mod files;
 mod flags;
 pub(crate) mod host;
 mod interpret;
@@ -91,9 +92,7 @@ impl KubeletSettings {
             document::apply_config_file(&mut layers, file, &host.read(file)?)?;
         }
         if let Some(folder) = flags.config_dir() {
-            for file in host.files_ending_in(".conf", folder)? {
-                document::apply_drop_in(&mut layers, &file, &host.read(&file)?)?;
-            }
+            files::apply_drop_ins(&mut layers, &host, folder)?;
         }
         flags.apply(&mut layers)?;
         interpret::settings(layers)

@@ -26,7 +26,25 @@ pub(super) fn apply_config_file(
     path: &Path,
     bytes: &[u8],
 ) -> Result<(), SettingsError> {
-    let document = Document::from_file(path, bytes)?;
+    apply_main(layers, &Document::from_file(path, bytes)?)
+}
+
+/// Like [`apply_config_file`], but a file with one of our settings needs no header. One with half a header does.
+pub(super) fn apply_excerpt(
+    layers: &mut Layers,
+    path: &Path,
+    bytes: &[u8],
+) -> Result<(), SettingsError> {
+    let document = Document::parse(path, bytes)?;
+    let has = |field| document.fields.contains_key(field);
+    let mut settings = SCALARS.iter().chain(&MAPS).chain([&RESERVED_MEMORY]);
+    if HEADER.iter().any(|(field, _)| has(*field)) || !settings.any(|setting| has(setting.field)) {
+        document.check_header()?;
+    }
+    apply_main(layers, &document)
+}
+
+fn apply_main(layers: &mut Layers, document: &Document) -> Result<(), SettingsError> {
     document.patch(layers)?;
 
     // The kubelet fills in eviction defaults for this file alone, before it reads any drop-in.
@@ -95,8 +113,14 @@ struct Document {
 }
 
 impl Document {
+    fn from_file(path: &Path, bytes: &[u8]) -> Result<Self, SettingsError> {
+        let document = Self::parse(path, bytes)?;
+        document.check_header()?;
+        Ok(document)
+    }
+
     /// Like the kubelet, it reads the first YAML document only, and the last of two equal keys.
-    fn from_file(path: &Path, mut bytes: &[u8]) -> Result<Self, SettingsError> {
+    fn parse(path: &Path, mut bytes: &[u8]) -> Result<Self, SettingsError> {
         let origin = Source::File(path.to_owned());
         let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
         let first = serde_saphyr::read_with_options(&mut bytes, options).next();
@@ -112,16 +136,19 @@ impl Document {
                 return Err(SettingsError::document(&origin, NOT_A_MAP));
             }
         };
-        let document = Self { origin, fields };
+        Ok(Self { origin, fields })
+    }
+
+    fn check_header(&self) -> Result<(), SettingsError> {
         for (field, wanted) in HEADER {
-            let problem = match document.fields.get(field) {
+            let problem = match self.fields.get(field) {
                 Some(found) if found == wanted => continue,
                 Some(found) => format!("is {found}, but must be {wanted}"),
                 None => format!("is missing, so the file may be cut short; it must be {wanted}"),
             };
-            return Err(document.error(field, &problem));
+            return Err(self.error(field, &problem));
         }
-        Ok(document)
+        Ok(())
     }
 
     /// A JSON merge patch: maps merge key by key, lists are replaced, and null removes.

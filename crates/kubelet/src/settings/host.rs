@@ -60,7 +60,7 @@ impl<'a> Host<'a> {
 
     /// Where the host's `path` lies for us. The kernel would follow an absolute link into our own
     /// container, so links are followed here.
-    fn resolve(&self, path: &Path) -> Result<PathBuf, SettingsError> {
+    pub(super) fn resolve(&self, path: &Path) -> Result<PathBuf, SettingsError> {
         let (mut resolved, mut links_left) = (PathBuf::new(), MAX_LINKS);
         let result = self.follow(&mut resolved, path, &mut links_left);
         let mounted = self.root.join(resolved);
