@@ -66,6 +66,33 @@ pub async fn connect(
     client.await.map_err(StartError::Client)
 }
 
+/// Like [`connect`], but to `server`. Without a `kubeconfig`, only the pod's service account is tried, and then no
+/// credentials at all.
+pub async fn connect_to(server: &str, kubeconfig: Option<&Path>) -> Result<Client, StartError> {
+    let client = async {
+        let server = match server.contains("://") {
+            true => server.to_owned(),
+            false => format!("https://{server}"),
+        };
+        let url = (server.parse())
+            .map_err(|error| format!("{server:?} is not a server's address: {error}"))?;
+        let mut config = kube::Config::new(url);
+        if let Some(path) = kubeconfig {
+            let mut file = Kubeconfig::read_from(path)?;
+            for named in &mut file.clusters {
+                named.cluster.get_or_insert_default().server = Some(server.clone());
+            }
+            config =
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        } else if let Ok(mut in_cluster) = kube::Config::incluster() {
+            in_cluster.cluster_url = config.cluster_url;
+            config = in_cluster;
+        }
+        Ok(Client::try_from(config)?)
+    };
+    client.await.map_err(StartError::Client)
+}
+
 /// One request, with a deadline.
 pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     tokio::time::timeout(DEADLINE, request)
