@@ -18,6 +18,11 @@ const PATIENCE: Duration = Duration::from_secs(300);
 impl ControlPlane {
     /// Installs or upgrades the chart as the release `numaloom`, with `values` over its own.
     pub fn install_chart(&self, values: &Value) -> Result<()> {
+        self.install_release("numaloom", values)
+    }
+
+    /// Like [`install_chart`](Self::install_chart), as the release `name`.
+    pub fn install_release(&self, name: &str, values: &Value) -> Result<()> {
         let file = tempfile::NamedTempFile::new()?;
         files::write(file.path(), values.to_string())?;
         let image = format!(
@@ -26,7 +31,7 @@ impl ControlPlane {
         let release = [
             "upgrade",
             "--install",
-            "numaloom",
+            name,
             "deploy/helm/numaloom",
             "--namespace",
             NAMESPACE,

@@ -1,3 +1,4 @@
+{{- if not .Values.exportOnly.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,3 +7,4 @@ metadata:
   labels: {{- include "numaloom.labels" . | nindent 4 }}
 data:
   config.yaml: | {{- include "numaloom.agentConfig" . | nindent 4 }}
+{{- end }}

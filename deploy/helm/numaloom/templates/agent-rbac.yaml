@@ -1,3 +1,4 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- $name := printf "%s-agent" (include "numaloom.name" .) }}
 apiVersion: v1
 kind: ServiceAccount
@@ -30,6 +31,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- with include "numaloom.exportRules" . | trim }}{{ nindent 2 . }}{{ end }}
   {{- if include "numaloom.usesConfigz" . }}
   - apiGroups: [""]
     resources: [nodes/proxy]
@@ -57,6 +59,13 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "numaloom.labels" . | nindent 4 }}
 rules:
+  # Each node's report of its GPUs.
+  - apiGroups: [gpu.numaloom.dev]
+    resources: [nodegpuslices]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [gpu.numaloom.dev]
+    resources: [nodegpuslices/status]
+    verbs: [update]
   # The accounting mode that the controller has decided.
   - apiGroups: [""]
     resources: [configmaps]
@@ -77,3 +86,4 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ .Release.Namespace }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- if .Values.controller.enabled }}
 {{- $stem := include "numaloom.name" . }}
 {{- $name := printf "%s-controller" $stem }}
@@ -18,6 +19,22 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
+  - apiGroups: [gpu.numaloom.dev]
+    resources: [gpuclassparameters, gpurequirements]
+    verbs: [list, watch]
+  - apiGroups: [gpu.numaloom.dev]
+    resources: [gpuclassparameters/status, gpurequirements/status]
+    verbs: [patch]
+  # What those become. A template cannot be changed, so it is deleted and made again.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # The features that kubelets declare.
   - apiGroups: [""]
     resources: [nodes]
@@ -29,9 +46,6 @@ rules:
   {{- if .Values.webhook.enabled }}
   - apiGroups: [""]
     resources: [pods/eviction]
-    verbs: [create]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -79,5 +93,6 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ $.Release.Namespace }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- if .Values.controller.enabled }}
 {{- $stem := include "numaloom.name" . }}
 {{- $name := printf "%s-controller" $stem }}
@@ -123,4 +124,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "numaloom.controllerSelector" . | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.exportOnly.enabled }}
 {{- if and .Values.controller.enabled .Values.webhook.enabled }}
 {{- $stem := include "numaloom.name" . }}
 {{- $name := printf "%s-webhook" $stem }}
@@ -66,5 +67,6 @@ spec:
   commonName: numaloom webhook
   dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
   privateKey: {algorithm: ECDSA, size: 256}
+{{- end }}
 {{- end }}
 {{- end }}
