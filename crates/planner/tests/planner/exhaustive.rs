@@ -229,12 +229,14 @@ fn random_claim(rng: &mut Rng) -> Claim {
     let requests: Vec<_> = (0..3).map(request).collect();
     let requests = requests[..rng.usize(1..=3)].to_vec();
     let constraints = (0..rng.usize(..3)).map(|_| {
-        let members = requests.iter().enumerate().filter_map(|(index, wants)| {
-            (index == requests.len() - 1 || rng.bool())
-                .then(|| (index, (wants.len() > 1 && rng.bool()).then_some(0)))
-        });
+        let mut members = Vec::new();
+        for (index, wants) in requests.iter().enumerate() {
+            if index == requests.len() - 1 || rng.bool() {
+                members.push((index, (wants.len() > 1 && rng.bool()).then_some(0)));
+            }
+        }
         Constraint {
-            members: members.collect(),
+            members,
             attribute: rng.usize(..2),
             distinct: rng.u8(..4) == 0,
         }
