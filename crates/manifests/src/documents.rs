@@ -11,9 +11,9 @@ use crate::{Manifests, Object, Origin, json, yaml};
 /// UTF-8, or what a byte order mark says.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    match text.split_once('\0') {
-        Some((before, _)) => Err(Fault::new(
-            line_breaks(before) + 1,
+    match memchr::memchr(0, text.as_bytes()) {
+        Some(zero) => Err(Fault::new(
+            line_breaks(&text[..zero]) + 1,
             "this is binary data; a manifest is text, in UTF-8 or in UTF-16 with a byte order mark",
         )),
         None => Ok(text),

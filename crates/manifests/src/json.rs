@@ -1,6 +1,8 @@
 //! JSON into trees. This is several times faster than reading it as YAML, and allows one document after another.
 
-use std::fmt;
+mod list;
+
+use std::{fmt, thread};
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use smol_str::{SmolStr, ToSmolStr};
@@ -9,14 +11,20 @@ use crate::error::Fault;
 use crate::limits::{Budget, check_depth};
 use crate::tree::{Entry, Node, Value, line_breaks, line_number};
 
+/// Each thread gets at least this much.
+const BYTES_PER_THREAD: usize = 2 << 20;
+
 pub(crate) fn parse(text: &str) -> serde_json::Result<Vec<Node>> {
-    let mut builder = Builder {
-        unread: text,
-        line: 1,
-        depth: 0,
-        budget: Budget::default(),
-        entries: Vec::new(),
+    let cores = || thread::available_parallelism().map_or(1, usize::from);
+    let shared = match text.len() / BYTES_PER_THREAD {
+        0 | 1 => None,
+        threads => list::parse(text, threads.min(cores())),
     };
+    shared.map_or_else(|| parse_any(text), Ok)
+}
+
+fn parse_any(text: &str) -> serde_json::Result<Vec<Node>> {
+    let mut builder = Builder::new(text);
     let mut parser = serde_json::Deserializer::from_str(text);
     let mut documents = Vec::new();
     loop {
@@ -58,7 +66,17 @@ struct Builder<'text> {
     entries: Vec<Entry>,
 }
 
-impl Builder<'_> {
+impl<'text> Builder<'text> {
+    fn new(text: &'text str) -> Self {
+        Self {
+            unread: text,
+            line: 1,
+            depth: 0,
+            budget: Budget::default(),
+            entries: Vec::new(),
+        }
+    }
+
     /// The parser tells no positions, but a string that it borrows from the text has an address.
     fn advance_to(&mut self, string: &str) {
         let offset = (string.as_ptr().addr()).wrapping_sub(self.unread.as_ptr().addr());

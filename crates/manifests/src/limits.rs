@@ -16,6 +16,10 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
+    pub(crate) fn values(&self) -> usize {
+        self.values
+    }
+
     pub(crate) fn count_value(&mut self) -> Result<(), String> {
         self.values += 1;
         if self.values > MAX_VALUES {

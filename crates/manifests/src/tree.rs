@@ -117,5 +117,5 @@ pub(crate) fn line_number(line: usize) -> u32 {
 }
 
 pub(crate) fn line_breaks(text: &str) -> u32 {
-    line_number(text.bytes().filter(|&byte| byte == b'\n').count())
+    line_number(memchr::memchr_iter(b'\n', text.as_bytes()).count())
 }

@@ -15,6 +15,7 @@ use numaloom_manifests::{Manifests, Object};
 use numaloom_planner::Builder;
 
 use super::machines::Machines;
+use super::turns::in_order;
 use super::{Facts, Model, Sources, parse_in};
 use crate::input::gpu_api;
 use crate::input::requests::is_allocated;
@@ -44,23 +45,51 @@ impl<'a> Model<'a> {
             // The controller never overwrites what it did not make, so what is written out comes last.
             let (ours, others): (Vec<_>, Vec<_>) =
                 (objects.iter()).partition(|it| it.group() == numaloom_crds::GROUP);
-            for object in ours.into_iter().chain(others) {
-                loader.add(object, is_new)?;
-            }
+            let objects = [ours, others].concat();
+            in_order(
+                &objects,
+                |it| Plentiful::read(it, sources.namespace),
+                |object, read| loader.add(object, read, is_new),
+            )?;
         }
         loader.imply_nodes()?;
         for machines in sources.machines {
             loader.add_machines(machines)?;
         }
         for (objects, is_new) in layers {
-            for object in objects.iter().filter(|it| it.is::<Pod>()) {
-                loader.add_pod(object, is_new)?;
-            }
+            let is_stored = |it: &&Object| it.has("spec.nodeName") || it.has("status.phase");
+            let pods = Vec::from_iter(objects.iter().filter(|it| it.is::<Pod>()).filter(is_stored));
+            in_order(
+                &pods,
+                |it| parse_in(it, sources.namespace),
+                |object, pod| loader.add_pod(object, &pod, is_new),
+            )?;
         }
         Ok(Self {
             cluster: loader.builder.build(),
             facts: loader.facts,
             sources,
+        })
+    }
+}
+
+/// The kinds of which a cluster has thousands, which are worth reading on several cores.
+enum Plentiful {
+    Node(Box<Node>),
+    Slice(Box<ResourceSlice>),
+    Claim(Box<ResourceClaim>),
+}
+
+impl Plentiful {
+    fn read(object: &Object, namespace: &str) -> Result<Option<Self>> {
+        Ok(if object.is::<Node>() {
+            Some(Self::Node(object.parse()?))
+        } else if object.is::<ResourceSlice>() {
+            Some(Self::Slice(object.parse()?))
+        } else if object.is::<ResourceClaim>() {
+            Some(Self::Claim(Box::new(parse_in(object, namespace)?)))
+        } else {
+            None
         })
     }
 }
@@ -73,21 +102,19 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn add(&mut self, object: &'a Object, is_new: bool) -> Result<()> {
+    fn add(&mut self, object: &'a Object, read: Option<Plentiful>, is_new: bool) -> Result<()> {
         let namespace = || object.namespace().unwrap_or(self.namespace);
         let key = || format!("{}/{}", namespace(), object.name());
         let refuse = |error| gpu_api::refusal(object, &error);
         // A cluster's controller may not have made what a stored object stands for.
         let is_implied = || is_new || !object.has("metadata.uid");
-        let added = if object.is::<Node>() {
+        let added = if let Some(Plentiful::Node(node)) = read {
             self.facts.nodes.insert(object.name().to_owned());
-            self.builder.add_node(&object.parse()?)
-        } else if object.is::<ResourceSlice>() {
-            let slice: ResourceSlice = object.parse()?;
+            self.builder.add_node(&node)
+        } else if let Some(Plentiful::Slice(slice)) = read {
             self.note(&slice);
-            self.builder.add_slice(slice)
-        } else if object.is::<ResourceClaim>() {
-            let claim: ResourceClaim = parse_in(object, self.namespace)?;
+            self.builder.add_slice(*slice)
+        } else if let Some(Plentiful::Claim(claim)) = read {
             if is_allocated(&claim) {
                 self.facts.allocated.insert(key(), object);
             } else if self.facts.allocated.contains_key(&key()) {
@@ -164,14 +191,10 @@ impl<'a> Loader<'a> {
     }
 
     /// A pod in a file that names a node is still to be placed there, if it has yet to get its devices.
-    fn add_pod(&mut self, object: &'a Object, is_new: bool) -> Result<()> {
-        if !object.has("spec.nodeName") && !object.has("status.phase") {
-            return Ok(());
-        }
-        let pod: Pod = parse_in(object, self.namespace)?;
+    fn add_pod(&mut self, object: &'a Object, pod: &Pod, is_new: bool) -> Result<()> {
         let has_devices = || {
-            wanted(&pod).iter().all(|claim| {
-                let key = format!("{}/{}", pod_namespace(&pod), claim.name);
+            wanted(pod).iter().all(|claim| {
+                let key = format!("{}/{}", pod_namespace(pod), claim.name);
                 claim.template.is_none() && self.facts.allocated.contains_key(&key)
             })
         };
@@ -179,9 +202,9 @@ impl<'a> Loader<'a> {
             !is_new
                 || self.facts.nodes.contains(node) && (object.has("status.phase") || has_devices())
         };
-        if has_ended(&pod) || node_name(&pod).is_some_and(is_there) {
-            self.facts.settled.insert(object);
-            let added = self.builder.add_pod(&pod);
+        if has_ended(pod) || node_name(pod).is_some_and(is_there) {
+            self.facts.settled.insert(std::ptr::from_ref(object).addr());
+            let added = self.builder.add_pod(pod);
             added.map_err(|error| object.error_at(&error.field, error.problem))?;
         }
         Ok(())

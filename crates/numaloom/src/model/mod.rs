@@ -3,6 +3,7 @@
 pub(crate) mod grants;
 mod load;
 pub(crate) mod machines;
+mod turns;
 
 use std::collections::{HashMap, HashSet};
 
@@ -70,8 +71,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) simulated: HashSet<String>,
     /// Whether Kubernetes itself counts claims against nodes.
     pub(crate) is_native: bool,
-    /// The Pods that have a node already, or have ended.
-    settled: HashSet<*const Object>,
+    /// The Pods that have a node already, or have ended, by their addresses.
+    settled: HashSet<usize>,
     allocated: HashMap<String, &'a Object>,
     requirements: HashMap<String, GpuRequirements>,
 }
@@ -79,7 +80,9 @@ pub(crate) struct Facts<'a> {
 impl<'a> Model<'a> {
     /// Whether this is a pod that is not to be placed.
     pub(crate) fn is_settled(&self, object: &Object) -> bool {
-        self.facts.settled.contains(&std::ptr::from_ref(object))
+        self.facts
+            .settled
+            .contains(&std::ptr::from_ref(object).addr())
     }
 
     pub(crate) fn allocated_claim(&self, pod: &Pod, name: &str) -> Option<&'a Object> {
