@@ -2,6 +2,9 @@
 
 mod agent;
 mod discovery;
+mod export;
+mod planner;
+mod requirements;
 mod webhook;
 
 use std::fmt::Display;
@@ -20,7 +23,10 @@ async fn main() -> Result<()> {
     report("binary, stripped", mib(std::fs::metadata(&binary)?.len()));
     // First, while no cluster competes for the CPUs.
     discovery::measure(&binary)?;
+    planner::measure(&binary).await?;
     agent::measure(&binary).await?;
+    requirements::measure(&binary).await?;
+    export::measure(&binary).await?;
     webhook::measure(&binary).await
 }
 
