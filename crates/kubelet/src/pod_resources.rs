@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use numaloom_topology::{Bytes, CpuSet, IdSet, NumaSet};
-use tonic::Code;
 use tonic::transport::Endpoint;
+use tonic::{Code, Status};
 
 use wire::pod_resources_lister_client::PodResourcesListerClient;
 
@@ -17,6 +17,8 @@ mod wire {
 
 /// The kubelet answers from memory.
 const DEADLINE: Duration = Duration::from_secs(2);
+/// The kubelet takes 100 calls a second from all of its clients together, in bursts of 10.
+const AFTER_REFUSAL: Duration = Duration::from_millis(20);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// Well above what Linux has of CPUs or NUMA nodes. A set takes a bit for each id below its highest.
 const MAX_ID: u32 = u16::MAX as u32;
@@ -108,9 +110,17 @@ impl PodResources {
 
 async fn ask(socket: &Path) -> Result<PodResources, Cause> {
     let endpoint = Endpoint::from_shared(format!("unix://{}", socket.display()))?;
-    let mut client = PodResourcesListerClient::new(endpoint.connect().await?)
+    let client = PodResourcesListerClient::new(endpoint.connect().await?)
         .max_decoding_message_size(MAX_ANSWER_BYTES);
-    let allocatable = match client.get_allocatable_resources(wire::Nothing {}).await {
+    let get_allocatable = || {
+        let mut client = client.clone();
+        async move { client.get_allocatable_resources(wire::Nothing {}).await }
+    };
+    let list = || {
+        let mut client = client.clone();
+        async move { client.list(wire::Nothing {}).await }
+    };
+    let allocatable = match within_rate_limit(get_allocatable).await {
         Ok(answer) => {
             let answer = answer.into_inner();
             Some(resources(answer.cpus, answer.memory, answer.devices)?)
@@ -118,11 +128,26 @@ async fn ask(socket: &Path) -> Result<PodResources, Cause> {
         Err(status) if status.code() == Code::Unimplemented => None,
         Err(status) => return Err(status.into()),
     };
-    let pods = client.list(wire::Nothing {}).await?.into_inner().pods;
+    let pods = within_rate_limit(list).await?.into_inner().pods;
     Ok(PodResources {
         allocatable,
         pods: pods.into_iter().map(pod).collect::<Result<_, _>>()?,
     })
+}
+
+/// A pod's start rewrites the checkpoints several times, so it is the last and most needed call that is refused.
+async fn within_rate_limit<T, F>(call: impl Fn() -> F) -> Result<T, Status>
+where
+    F: Future<Output = Result<T, Status>>,
+{
+    loop {
+        match call().await {
+            Err(status) if status.code() == Code::ResourceExhausted => {
+                tokio::time::sleep(AFTER_REFUSAL).await;
+            }
+            answer => return answer,
+        }
+    }
 }
 
 fn pod(pod: wire::Pod) -> Result<ListedPod, Cause> {

@@ -82,7 +82,7 @@ impl CpuCheckpoint {
     }
 
     /// The CPUs that some pod or container has to itself.
-    pub fn held(&self) -> CpuSet {
+    fn held(&self) -> CpuSet {
         let mut held: CpuSet = self.containers.values().flat_map(CpuSet::iter).collect();
         self.pods.values().for_each(|pod| held |= &pod.all());
         held

@@ -1,5 +1,6 @@
 //! The kubelet's config files, for those who are told their paths or must watch them.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Flags, Host, KubeletSettings, Layers, SettingsError, document, interpret};
@@ -16,6 +17,8 @@ impl KubeletSettings {
             document::apply_excerpt(&mut layers, file, &host.read(&absolute(file)?)?)?;
         }
         if let Some(folder) = drop_ins {
+            // A file in its place would count as a folder with no drop-ins.
+            fs::read_dir(folder).map_err(SettingsError::io("list", folder))?;
             // The slash at its end has a link followed.
             apply_drop_ins(&mut layers, &host, &absolute(folder)?.join(""))?;
         }

@@ -384,3 +384,13 @@ fn checkpoints_give_their_policy_or_a_named_error() {
         );
     }
 }
+
+#[test]
+fn a_file_is_refused_as_the_named_folder_of_drop_ins() {
+    let host = Host::new();
+    host.config("10-cpu.conf", "reservedSystemCPUs: 0-1");
+    let read = |folder: &std::path::Path| KubeletSettings::from_files(None, Some(folder));
+    assert_eq!(read(host.root()).unwrap().reserved_cpus().len(), 2);
+    let error = read(&host.root().join("10-cpu.conf")).unwrap_err();
+    assert!(error.to_string().contains("10-cpu.conf"), "{error}");
+}
