@@ -63,9 +63,13 @@ impl Changes {
         })
     }
 
-    /// Watches these files and folders of drop-ins, which need not exist, and no others. Says whether that is new.
-    pub(crate) fn watch(&mut self, paths: &[PathBuf]) -> io::Result<bool> {
+    /// Watches these files and folders of drop-ins, which need not exist, and whether each of `present` is still there,
+    /// and nothing else. Says whether that is new.
+    pub(crate) fn watch(&mut self, paths: &[PathBuf], present: &[PathBuf]) -> io::Result<bool> {
         let mut folders = BTreeMap::new();
+        for path in present {
+            self.add_name(&mut folders, &std::path::absolute(path)?)?;
+        }
         for path in paths {
             self.add_name(&mut folders, &std::path::absolute(path)?)?;
             match fs::canonicalize(path) {
@@ -196,12 +200,12 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let (folder, mut changes) = (root.path().join("kubelet"), Changes::new().unwrap());
         let paths = [folder.join("state")];
-        assert!(changes.watch(&paths).unwrap());
-        assert!(!changes.watch(&paths).unwrap());
+        assert!(changes.watch(&paths, &[]).unwrap());
+        assert!(!changes.watch(&paths, &[]).unwrap());
 
         fs::create_dir(&folder).unwrap();
         assert!(changes.seen().changed);
-        assert!(changes.watch(&paths).unwrap());
+        assert!(changes.watch(&paths, &[]).unwrap());
         fs::write(folder.join(".draft"), "whole").unwrap();
         assert_eq!(changes.seen(), Seen::default());
 
@@ -220,7 +224,7 @@ mod tests {
             .join("nested/10-cpu.conf");
         fs::create_dir(path.parent().unwrap()).unwrap();
         let mut changes = Changes::new().unwrap();
-        changes.watch(&[root.path().to_owned()]).unwrap();
+        changes.watch(&[root.path().to_owned()], &[]).unwrap();
 
         let mut file = fs::File::create(&path).unwrap();
         file.write_all(b"half").unwrap();

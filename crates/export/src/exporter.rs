@@ -14,6 +14,8 @@ pub struct Exporter {
     pub(crate) reader: Reader,
     kinds: Vec<Box<dyn ResourceKind>>,
     topology: Option<Topology>,
+    /// Whether the settings of the last good refresh had the static CPU policy.
+    configured_static: bool,
     policy_remark: Option<Problem>,
 }
 
@@ -36,6 +38,7 @@ impl Exporter {
             reader: Reader::new(sources),
             kinds: kinds::built_in(),
             topology: None,
+            configured_static: false,
             policy_remark: None,
         })
     }
@@ -71,6 +74,7 @@ impl Exporter {
             topology.kinds.insert(name, kind.resource_info());
             topology.cpu_detail.extend(kind.cpu_detail());
         }
+        self.configured_static = facts.settings.cpu_manager_is_static();
         Ok(self.topology.replace(topology) != self.topology)
     }
 
@@ -91,12 +95,15 @@ impl Exporter {
         let checkpoint = || self.reader.sources.cpu_manager_state.clone();
         let published = (self.topology.as_ref()).map(|topology| topology.policies.cpu_manager);
         let recorded = facts.checkpoint.as_ref().map(|state| state.policy);
+        // Where the API answers, the policy stays static whatever the settings have lost.
+        let lost = (self.configured_static && !facts.settings.cpu_manager_is_static())
+            || (published == Some(Static) && facts.cpu_policy() == Unpinned);
         match (facts.cpu_policy(), recorded) {
             (Static, None) if facts.fresh_pod_resources().is_none() => {
                 return Err(Error::NoCpuState(checkpoint()));
             }
             // A YAML file that is cut short can be valid. A real change of policy needs the checkpoint removed.
-            (Unpinned, Some(Static)) if published == Some(Static) => {
+            (_, Some(Static)) if lost => {
                 let sources = facts.settings.sources().iter().map(ToString::to_string);
                 let settings = sources.reduce(|all, next| format!("{all} with {next}"));
                 return Err(Error::PolicyLost {

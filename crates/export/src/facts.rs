@@ -46,7 +46,7 @@ impl Facts {
     }
 
     /// The reserved CPUs, where a count would not tell a scheduler which they are. Otherwise it is empty.
-    pub fn named_reserved_cpus(&self) -> CpuSet {
+    pub(crate) fn named_reserved_cpus(&self) -> CpuSet {
         let named = self.settings.reserved_cpus();
         // A running kubelet shows its reservation by what it will not hand out. It knows no CPU without a NUMA node.
         let managed = (self.pod_resources.as_ref())

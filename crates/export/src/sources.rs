@@ -98,6 +98,8 @@ pub(crate) struct Reader {
     pub(crate) supplied: Option<Supplied>,
     /// What the last reading had to do without.
     pub(crate) remarks: Vec<Problem>,
+    /// The folders of the checkpoint's pods. The removal of one frees its CPUs, and changes no other file.
+    pub(crate) pod_folders: Vec<PathBuf>,
     machine: Option<Machine>,
     /// A kubelet that restarts has no command line.
     kubelet_args: Option<Vec<String>>,
@@ -110,6 +112,7 @@ impl Reader {
             sources,
             supplied: None,
             remarks: Vec::new(),
+            pod_folders: Vec::new(),
             machine: None,
             kubelet_args: None,
             pod_resources: None,
@@ -163,6 +166,7 @@ impl Reader {
         facts.pods_on_disk = (uids.filter(|uid| folders.join(uid).try_exists().unwrap_or(true)))
             .cloned()
             .collect();
+        self.pod_folders = Vec::from_iter(facts.pods_on_disk.iter().map(|uid| folders.join(uid)));
         Ok(facts)
     }
 

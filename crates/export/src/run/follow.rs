@@ -106,7 +106,7 @@ impl Files {
     fn try_to_catch_up(&mut self, exporter: &Exporter) -> io::Result<Seen> {
         let mut changes = self.changes.take().map_or_else(Changes::new, Ok)?;
         let mut seen = changes.seen();
-        seen.changed |= changes.watch(&exporter.reader.paths())?;
+        seen.changed |= changes.watch(&exporter.reader.paths(), &exporter.reader.pod_folders)?;
         self.changes = Some(changes);
         Ok(seen)
     }
@@ -116,5 +116,32 @@ impl Files {
             Some(changes) => changes.next().await,
             None => pending().await,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::Sources;
+
+    #[tokio::test]
+    async fn the_removal_of_a_pinned_pods_folder_is_a_change_and_its_contents_are_not() {
+        let root = tempfile::tempdir().unwrap();
+        let sources = Sources::with_kubelet_dir(root.path(), root.path());
+        let state = r#"{"policyName":"static","defaultCpuSet":"0","entries":{"uid":{"main":"1"}}}"#;
+        fs::write(&sources.cpu_manager_state, state).unwrap();
+        let pod = root.path().join("pods/uid");
+        fs::create_dir_all(&pod).unwrap();
+        let (mut exporter, mut files) = (Exporter::new("node", sources).unwrap(), Files::new());
+        exporter.reader.supplied = Some(Supplied::default());
+        exporter.reader.read(true).await.unwrap();
+        files.catch_up(&exporter);
+
+        fs::create_dir(pod.join("volumes")).unwrap();
+        assert!(!files.catch_up(&exporter).changed);
+        fs::remove_dir_all(&pod).unwrap();
+        assert!(files.catch_up(&exporter).changed);
     }
 }

@@ -67,3 +67,26 @@ fn a_name_that_no_node_can_have_is_refused() {
         assert!(Exporter::new(name, Sources::default()).is_err(), "{name}");
     }
 }
+
+#[test]
+fn a_config_that_is_cut_short_is_caught_while_the_api_answers() {
+    let mut whole =
+        facts(json!({"cpuManagerPolicy": "static", "topologyManagerPolicy": "restricted"}));
+    whole.checkpoint = checkpoint("0-223", json!({}));
+    whole.pod_resources = answer(cpus("1-223"), &[]);
+    let mut cut = whole.clone();
+    cut.settings = KubeletSettings::default();
+
+    let mut exporter = exporter();
+    exporter.refresh_from(&whole).unwrap();
+    for _ in 0..2 {
+        let error = exporter.refresh_from(&cut).unwrap_err().to_string();
+        assert!(error.contains("no longer sets the static"), "{error}");
+    }
+    assert!(!exporter.refresh_from(&whole).unwrap());
+
+    // The policy is really changed.
+    cut.checkpoint = Some(CpuCheckpoint::default());
+    cut.pod_resources = answer(cpus(""), &[]);
+    assert!(exporter.refresh_from(&cut).unwrap());
+}
