@@ -7,6 +7,7 @@ mod allocation;
 mod capacity;
 mod claim_config;
 mod devices;
+mod gpu;
 mod padding;
 mod pod_claims;
 mod slices;
@@ -17,6 +18,7 @@ pub use accounting::{
     estimate, kubelet_counts_claims,
 };
 pub use allocation::{AllocationError, demands};
+pub use gpu::{Class, Fit, Fleet, SliceFacts, SpecError, claim_template, device_class};
 pub use padding::needs_padding;
 pub use pod_claims::{ContainerRequests, claims_of};
 pub use slices::{SliceOptions, resource_slices};

@@ -1,5 +1,7 @@
 //! What every replica knows of the cluster, from watches. Pods are not among it.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceClassSpec, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate,
@@ -11,15 +13,21 @@ use numaloom_api::{
     AccountingSettings, ClaimSource, DRIVER, MODE_CONFIG_MAP, Mode, ModeRecord, ModeSetting,
     declares_costs,
 };
+use numaloom_crds::{GpuClassParameters, GpuRequirements};
+use numaloom_daemon::custom;
 
 use crate::cache::{Cache, Entry, Packed};
+use crate::gpu::{Child, Kind, Parent};
 
 #[derive(Default)]
 pub(crate) struct Index {
     pub(crate) settings: AccountingSettings,
     pub(crate) claims: Cache<Packed<ResourceClaim>>,
-    pub(crate) templates: Cache<Packed<ResourceClaimSpec>>,
-    pub(crate) classes: Cache<Packed<DeviceClassSpec>>,
+    pub(crate) templates: Cache<Defined<ResourceClaimSpec>>,
+    pub(crate) classes: Cache<Defined<DeviceClassSpec>>,
+    /// These two stay empty while their definitions are missing, and nothing waits for them.
+    pub(crate) requirements: Cache<Arc<Parent<GpuRequirements>>>,
+    pub(crate) parameters: Cache<Arc<Parent<GpuClassParameters>>>,
     /// Ours only, by `pool/name`.
     pub(crate) slices: Cache<Slice>,
     pub(crate) records: Cache<Option<ModeRecord>>,
@@ -52,6 +60,12 @@ impl Index {
             self.slices
                 .follow(Api::all(client()), &ours, &report, |_| ()),
             (self.records).follow(Api::default_namespaced(client()), &named, &report, log),
+            custom::watch(Api::all(client()), "", |event| self
+                .requirements
+                .apply(event, |_| ())),
+            custom::watch(Api::all(client()), "", |event| self
+                .parameters
+                .apply(event, |_| ())),
         );
     }
 
@@ -67,11 +81,15 @@ impl Index {
     pub(crate) fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let (mut claims, mut templates) = (self.claims.subscribe(), self.templates.subscribe());
         let mut classes = self.classes.subscribe();
+        let (mut requirements, mut parameters) =
+            (self.requirements.subscribe(), self.parameters.subscribe());
         async move {
             tokio::select! {
                 _ = claims.changed() => {}
                 _ = templates.changed() => {}
                 _ = classes.changed() => {}
+                _ = requirements.changed() => {}
+                _ = parameters.changed() => {}
             }
         }
     }
@@ -109,11 +127,42 @@ impl ClaimSource for Namespace<'_> {
 
     fn template(&self, name: &str) -> Option<ResourceClaimSpec> {
         let key = format!("{}/{name}", self.name);
-        self.index.templates.read().get(&key).map(Packed::unpack)
+        let stored = self
+            .index
+            .templates
+            .read()
+            .get(&key)
+            .map(|it| it.spec.unpack());
+        stored.or_else(|| {
+            self.index
+                .requirements
+                .read()
+                .get(&key)?
+                .object
+                .child()
+                .ok()?
+                .spec?
+                .spec
+        })
     }
 
     fn class(&self, name: &str) -> Option<DeviceClassSpec> {
-        self.index.classes.read().get(name).map(Packed::unpack)
+        let stored = self
+            .index
+            .classes
+            .read()
+            .get(name)
+            .map(|it| it.spec.unpack());
+        stored.or_else(|| {
+            self.index
+                .parameters
+                .read()
+                .get(name)?
+                .object
+                .child()
+                .ok()?
+                .spec
+        })
     }
 }
 
@@ -146,12 +195,21 @@ impl Entry for Packed<ResourceClaim> {
     }
 }
 
-impl Entry for Packed<ResourceClaimSpec> {
+/// A template or a DeviceClass.
+#[derive(PartialEq)]
+pub(crate) struct Defined<Spec> {
+    pub(crate) spec: Packed<Spec>,
+    pub(crate) child: Child,
+}
+
+impl Entry for Defined<ResourceClaimSpec> {
     type Object = ResourceClaimTemplate;
 
     fn keep(template: ResourceClaimTemplate) -> Self {
+        let child = Child::of::<GpuRequirements>(&template);
         let spec = template.spec.and_then(|template| template.spec);
-        Self::new(&only_requests(spec.unwrap_or_default()))
+        let spec = Packed::new(&only_requests(spec.unwrap_or_default()));
+        Self { spec, child }
     }
 }
 
@@ -162,14 +220,16 @@ fn only_requests(mut spec: ResourceClaimSpec) -> ResourceClaimSpec {
     spec
 }
 
-impl Entry for Packed<DeviceClassSpec> {
+impl Entry for Defined<DeviceClassSpec> {
     type Object = DeviceClass;
 
     fn keep(class: DeviceClass) -> Self {
-        Self::new(&DeviceClassSpec {
+        let child = Child::of::<GpuClassParameters>(&class);
+        let spec = Packed::new(&DeviceClassSpec {
             selectors: class.spec.and_then(|spec| spec.selectors),
             ..DeviceClassSpec::default()
-        })
+        });
+        Self { spec, child }
     }
 }
 

@@ -4,6 +4,7 @@
 //! claims, templates, classes, slices ──► index ──► webhook ◄── certificate      every replica
 //!                                          │
 //!                                          ├─────► mode ──► ConfigMap           the Lease's holder
+//!                                          ├─────► gpu ──► templates, classes
 //!                                          └─────► pods ──► annotation, eviction
 //! ```
 //!
@@ -14,6 +15,7 @@ mod certificate;
 mod error;
 #[cfg(test)]
 mod fixture;
+mod gpu;
 mod index;
 mod lease;
 mod mode;
@@ -145,7 +147,7 @@ async fn lead(controller: &Controller, election: &mut Election) {
         tokio::select! {
             biased;
             () = election.keep(since) => {}
-            _ = async { tokio::join!(mode::run(controller), pods::run(controller)) } => {}
+            _ = async { tokio::join!(mode::run(controller), pods::run(controller), gpu::run(controller)) } => {}
         }
         tracing::warn!("no longer leading: the Lease could not be renewed");
         controller.metrics.leader.set(0);

@@ -32,6 +32,15 @@ pub struct Warning<'a> {
 impl Warning<'_> {
     /// Makes one try at recording it.
     pub async fn record(self, client: &Client) -> Result<(), ApiError> {
+        self.record_as("Warning", client).await
+    }
+
+    /// The same with the type `Normal`, for something that went well.
+    pub async fn record_as_normal(self, client: &Client) -> Result<(), ApiError> {
+        self.record_as("Normal", client).await
+    }
+
+    async fn record_as(self, of_type: &str, client: &Client) -> Result<(), ApiError> {
         // Events about an object with no namespace belong in `default`.
         let namespace = self.regarding.namespace.as_deref().unwrap_or("default");
         let api = Api::<Event>::namespaced(client.clone(), namespace);
@@ -42,7 +51,7 @@ impl Warning<'_> {
                 ..ObjectMeta::default()
             },
             event_time: Some(MicroTime(Timestamp::now())),
-            type_: Some("Warning".to_owned()),
+            type_: Some(of_type.to_owned()),
             action: Some(self.action.to_owned()),
             reason: Some(self.reason.to_owned()),
             note: cut(self.note, MAX_NOTE_BYTES),

@@ -1,6 +1,8 @@
 //! What numaloom's two daemons, the agent and the controller, both need. It knows nothing of devices or claims.
 
 pub mod cluster;
+pub mod condition;
+pub mod custom;
 mod error;
 pub mod event;
 pub mod http;

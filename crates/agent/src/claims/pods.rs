@@ -55,6 +55,15 @@ impl PodClaims {
     }
 }
 
+/// A claim as one pod names it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NamedClaim {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) pod_uid: String,
+    pub(crate) pod_name: String,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     by_uid: BTreeMap<String, PodClaims>,
@@ -91,6 +100,17 @@ impl Pods {
 
     pub(super) fn get(&self, uid: &str) -> Option<&PodClaims> {
         self.by_uid.get(uid)
+    }
+
+    pub(crate) fn named_claims(&self) -> impl Iterator<Item = NamedClaim> {
+        self.by_uid.values().flat_map(|pod| {
+            pod.claims.keys().map(|name| NamedClaim {
+                namespace: pod.namespace.clone(),
+                name: name.clone(),
+                pod_uid: pod.uid.clone(),
+                pod_name: pod.name.clone(),
+            })
+        })
     }
 
     /// The parts of a pod that accounting reads.

@@ -1,7 +1,7 @@
 //! The most that a pod's claims can take of our devices, before a node is chosen.
 
 mod request;
-mod selectors;
+pub(super) mod selectors;
 #[cfg(test)]
 mod tests;
 

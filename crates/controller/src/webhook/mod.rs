@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
+use crate::gpu::awaits_new_template;
 use crate::index::Index;
 use crate::status::Metrics;
 use decide::{Outcome, Verdict};
@@ -95,7 +96,9 @@ async fn judge(index: &Index, request: &Request, deadline: Instant) -> serde_jso
             loop {
                 let change = index.next_change();
                 let verdict = decide::creation(index, &pod);
-                if !matches!(verdict.outcome, Outcome::Incomplete(_))
+                let is_final = !matches!(verdict.outcome, Outcome::Incomplete(_))
+                    && !awaits_new_template(index, &pod);
+                if is_final
                     || Instant::now() >= deadline
                     || timeout_at(deadline, change).await.is_err()
                 {

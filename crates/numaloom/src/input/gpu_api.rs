@@ -22,12 +22,16 @@ pub(crate) fn classes(manifests: &Manifests) -> Result<Vec<(&Object, DeviceClass
 }
 
 /// Of two with one name the later counts, and the controller never overwrites what it did not make.
-fn made_and_written<Parent: Resource + DeserializeOwned, Child: Resource + DeserializeOwned>(
+fn made_and_written<
+    Parent: Resource + DeserializeOwned + Serialize,
+    Child: Resource + DeserializeOwned,
+>(
     manifests: &Manifests,
     make: fn(&Parent) -> Result<Child, SpecError>,
 ) -> Result<Vec<(&Object, Child)>> {
     let mut all = Vec::new();
-    for (object, parent) in manifests.all()? {
+    for object in manifests.objects().iter().filter(|it| it.is::<Parent>()) {
+        let parent = parse(object)?;
         all.push((
             object,
             make(&parent).map_err(|error| refusal(object, &error))?,

@@ -70,10 +70,14 @@ pub(super) fn controller_manager() -> Vec<String> {
     ])
 }
 
-pub(super) fn scheduler() -> Vec<String> {
+pub(super) fn scheduler(port: u16) -> Vec<String> {
     owned(&[
         "--kubeconfig=scheduler.kubeconfig",
-        "--secure-port=0",
+        "--bind-address=127.0.0.1",
+        &format!("--secure-port={port}"),
+        "--tls-cert-file=apiserver.crt",
+        "--tls-private-key-file=apiserver.key",
+        "--authorization-always-allow-paths=/metrics",
         "--leader-elect=false",
         "--kube-api-qps=500",
         "--kube-api-burst=1000",

@@ -1,6 +1,6 @@
-//! What CEL selectors say about a device of which only the driver and the kind are known.
+//! What CEL selectors say about a device of which only the driver and a few attributes are known.
 //!
-//! It follows `&&`, `||`, `!` and comparisons of those two with strings. Anything else may be true or false, so a
+//! It follows `&&`, `||`, `!` and comparisons of those with constants. Anything else may be true or false, so a
 //! selector is never wrongly said to exclude a device.
 
 use crate::DRIVER;
@@ -9,11 +9,16 @@ use crate::DRIVER;
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Copy)]
-pub(super) enum Probe {
+pub(crate) enum Probe<'a> {
     /// One of our devices, of this kind.
     Ours(&'static str),
     /// A device of any other driver.
     Foreign,
+    /// A published device. `attribute` gives those that are known in its driver's domain, a bool as its word.
+    Published {
+        driver: &'a str,
+        attribute: &'a dyn Fn(&str) -> Option<&'a str>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +32,12 @@ use Token::{Text, Word};
 
 /// False only where `expression` is certain not to select the device.
 pub(super) fn may_select(expression: &str, probe: Probe) -> bool {
-    tokens(expression).and_then(|tokens| truth(&tokens, probe, 0)) != Some(false)
+    selects(expression, probe) != Some(false)
+}
+
+/// `None` where it could be either.
+pub(crate) fn selects(expression: &str, probe: Probe) -> Option<bool> {
+    truth(&tokens(expression)?, probe, 0)
 }
 
 /// `None` for strings with escapes or triple quotes, whose end takes a whole lexer to find.
@@ -104,7 +114,7 @@ fn truth(tokens: &[Token], probe: Probe, depth: usize) -> Option<bool> {
         [Word("("), group @ .., Word(")")] => inner(group),
         [Word("!"), Word("("), group @ .., Word(")")] => inner(group).map(|truth| !truth),
         [Word(literal)] => literal.parse().ok(),
-        _ => None,
+        _ => equals(tokens, &[Word("true")], probe),
     }
 }
 
@@ -118,10 +128,23 @@ fn combine(parts: impl Iterator<Item = Option<bool>>, decisive: bool) -> Option<
 }
 
 fn equals(field: &[Token], literal: &[Token], probe: Probe) -> Option<bool> {
-    let ([Word("device"), Word("."), path @ ..], &[Text(text)]) = (field, literal) else {
+    let ([Word("device"), Word("."), path @ ..], &[Text(text) | Word(text @ ("true" | "false"))]) =
+        (field, literal)
+    else {
         return None;
     };
     match (path, probe) {
+        ([Word("driver")], Probe::Published { driver, .. }) => Some(text == driver),
+        (
+            [
+                Word("attributes"),
+                Word("["),
+                Text(domain),
+                Word("]"),
+                name @ ..,
+            ],
+            Probe::Published { driver, attribute },
+        ) if *domain == driver => Some(attribute(member(name)?)? == text),
         ([Word("driver")], Probe::Ours(_)) => Some(text == DRIVER),
         ([Word("driver")], Probe::Foreign) => (text == DRIVER).then_some(false),
         (
@@ -133,11 +156,15 @@ fn equals(field: &[Token], literal: &[Token], probe: Probe) -> Option<bool> {
                 name @ ..,
             ],
             Probe::Ours(kind),
-        ) => matches!(
-            name,
-            [Word("."), Word("kind")] | [Word("["), Text("kind"), Word("]")]
-        )
-        .then_some(text == kind),
+        ) => (member(name)? == "kind").then_some(text == kind),
+        _ => None,
+    }
+}
+
+/// The name in `.name` or `["name"]`.
+fn member<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
+    match *tokens {
+        [Word("."), Word(name)] | [Word("["), Text(name), Word("]")] => Some(name),
         _ => None,
     }
 }
