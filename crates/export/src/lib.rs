@@ -94,6 +94,7 @@ pub use exporter::Exporter;
 pub use facts::Facts;
 pub use kind::{Amounts, CpuDetail, KindError, PodAllocation, ResourceInfo, ResourceKind, Units};
 pub use numaloom_kubelet::KubeletSettings;
+pub use numaloom_topology::{CpuId, IdSet, NumaId, PackageId};
 pub use objects::Format;
 pub use publisher::{Outcome, PublishError, Publisher};
 pub use run::{Options, Report, run};

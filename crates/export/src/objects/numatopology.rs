@@ -52,7 +52,12 @@ fn pod_allocations(topology: &Topology) -> Vec<Value> {
         for pod in &info.pods {
             let containers = pods.entry((&pod.uid, &pod.name)).or_default();
             for (container, ids) in &pod.containers {
-                (containers.entry(container).or_default()).insert(kind, ids.to_string());
+                // The CRD wants a list for CPUs, and a quantity for anything else.
+                let value = match &**kind {
+                    "cpu" => ids.to_string(),
+                    _ => ids.len().to_string(),
+                };
+                (containers.entry(container).or_default()).insert(kind, value);
             }
         }
     }

@@ -42,7 +42,7 @@ fn a_registered_kind_is_published_beside_the_cpus_and_its_failure_keeps_the_last
         json!({"allocatable": "1-3", "capacity": 4})
     );
     let container =
-        json!({"name": "main", "allocations": {"cpu": "223", "example.com/queue": "0"}});
+        json!({"name": "main", "allocations": {"cpu": "223", "example.com/queue": "1"}});
     assert_eq!(
         spec["podAllocations"],
         json!([{"uid": "uid", "containerAllocations": [container]}])
