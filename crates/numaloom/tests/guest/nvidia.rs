@@ -54,20 +54,16 @@ fn a_container_gets_the_operators_driver_and_its_pod_hears_of_an_xid() -> Result
 fn use_the_gpu(node: &Node) -> Result<()> {
     node.configure(&json!({"nvidia": {"enabled": true}, "settings": {"rescanSeconds": 2, "gpus": {"recoverySeconds": 0}}}))?;
     let has_memory = json!({"cel": {"expression": "device.capacity['numaloom.dev'].memory == quantity('16Gi')"}});
-    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu.numaloom.dev", "selectors": [has_memory]}});
-    node.apply(&json!({
-        "apiVersion": "resource.k8s.io/v1",
-        "kind": "ResourceClaimTemplate",
-        "metadata": {"name": "cuda"},
-        "spec": {"spec": {"devices": {"requests": [request]}}},
-    }))?;
+    // A 1.34 kubelet shows a claim's health only if the pod calls it by its own name (kubernetes#134482).
+    let mut claim = claim("claim", json!({}));
+    claim["spec"]["devices"]["requests"][0]["exactly"] =
+        json!({"deviceClassName": "gpu.numaloom.dev", "selectors": [has_memory]});
+    node.apply(&claim)?;
 
     // Our own image has glibc's loader, and no cache for it.
     let agent = (node.plane).get_json(&["-n", NAMESPACE, "daemonset/numaloom-agent"])?;
     let image = &agent["spec"]["template"]["spec"]["containers"][0]["image"];
-    let mut pod = pod("cuda", Some("cuda"));
-    // A 1.34 kubelet shows the health only of claims that come from a template.
-    pod["spec"]["resourceClaims"] = json!([{"name": "claim", "resourceClaimTemplateName": "cuda"}]);
+    let mut pod = pod("cuda", Some("claim"));
     pod["spec"]["initContainers"] = json!([{"name": "smi", "image": image, "command": ["nvidia-smi"], "resources": {"claims": [{"name": "claim"}]}}]);
     node.run(&pod)?;
     let said = node.plane.kubectl(&["logs", "cuda", "-c", "smi"])?;
