@@ -16,7 +16,7 @@ mod record;
 mod shortfall;
 
 pub use charge::{charge, check_resize, uncharged};
-pub use shortfall::{Gap, Shortfall, shortfall};
+pub use shortfall::{Gap, Shortfall, shortfall, uncounted};
 
 /// The annotation in which [`charge`] records, as JSON, what it added to each container.
 ///

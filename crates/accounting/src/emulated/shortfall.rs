@@ -1,5 +1,6 @@
 //! Whether a pod has paid for what it was given.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -51,6 +52,22 @@ pub fn shortfall(pod: &Pod, statuses: &[ClaimStatus]) -> Result<Option<Shortfall
         gaps,
         pod: spec.pod.to_string(),
     }))
+}
+
+/// Those of one driver's statuses that Kubernetes has not counted. What it has `reported` may be only another driver's devices,
+/// even in the same claim.
+pub fn uncounted(mut ours: Vec<ClaimStatus>, reported: &[ClaimStatus]) -> Vec<ClaimStatus> {
+    fn mapped(status: &ClaimStatus) -> BTreeSet<&str> {
+        (status.mapping.iter().flatten().map(|it| it.name.as_str())).collect()
+    }
+    ours.retain(|status| {
+        let own = mapped(status);
+        !reported.iter().any(|other| {
+            other.resource_claim_name == status.resource_claim_name
+                && (own.is_empty() || !own.is_disjoint(&mapped(other)))
+        })
+    });
+    ours
 }
 
 impl fmt::Display for Shortfall {

@@ -132,9 +132,6 @@ fn statuses<'a>(
     uses: impl Iterator<Item = (&'a Hold, &'a User)>,
     inventory: Option<&Inventory>,
 ) -> Vec<ClaimStatus> {
-    let native = counted_natively(pod);
-    let is_counted =
-        |hold: &Hold| (native.iter()).any(|it| it.resource_claim_name == hold.claim.name);
     let status = |(hold, user): (&Hold, &User)| {
         let mut cost = inventory.map_or_else(Cost::default, |inventory| overhead(hold, inventory));
         let all = Assignment::of(&hold.grants);
@@ -157,9 +154,7 @@ fn statuses<'a>(
         .collect();
         cost.status(&hold.claim.name, user.containers.keys().cloned().collect())
     };
-    uses.filter(|(hold, _)| !is_counted(hold))
-        .filter_map(status)
-        .collect()
+    emulated::uncounted(uses.filter_map(status).collect(), counted_natively(pod))
 }
 
 fn overhead(hold: &Hold, inventory: &Inventory) -> Cost {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::ResourceExt;
+use numaloom_accounting::emulated::uncounted;
 use numaloom_accounting::emulated::{self, Gap};
 use numaloom_accounting::{ClaimStatus, Error, claim_statuses, reported_statuses};
 use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, declare_costs, estimate};
@@ -96,22 +97,6 @@ pub(super) fn assess(index: &Index, stored: &Value, pod: &Pod) -> Result<Assessm
         Charge::Stuck
     };
     Ok(Assessment::Allocated { statuses, charge })
-}
-
-/// Those of our statuses that Kubernetes has not counted. What it has `reported` may be only another driver's devices,
-/// even in the same claim.
-pub(crate) fn uncounted(mut ours: Vec<ClaimStatus>, reported: &[ClaimStatus]) -> Vec<ClaimStatus> {
-    fn mapped(status: &ClaimStatus) -> BTreeSet<&str> {
-        (status.mapping.iter().flatten().map(|it| it.name.as_str())).collect()
-    }
-    ours.retain(|status| {
-        let own = mapped(status);
-        !reported.iter().any(|other| {
-            other.resource_claim_name == status.resource_claim_name
-                && (own.is_empty() || !own.is_disjoint(&mapped(other)))
-        })
-    });
-    ours
 }
 
 fn pools(claim: &ResourceClaim) -> impl Iterator<Item = &str> {

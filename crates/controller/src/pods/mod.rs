@@ -28,7 +28,6 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{Controller, FIELD_MANAGER};
-pub(crate) use assess::uncounted;
 use assess::{Assessment, Charge, assess};
 use pacing::Pacing;
 use queue::PodId;

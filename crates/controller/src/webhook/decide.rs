@@ -7,7 +7,6 @@ use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, estimate};
 use serde_json::{Value, json};
 
 use crate::index::Index;
-use crate::pods::uncounted;
 
 pub(super) struct Verdict {
     pub(super) outcome: Outcome,
@@ -96,7 +95,10 @@ fn in_use(source: &impl ClaimSource, name: &str) -> Option<String> {
 /// `stored` is `old` as JSON.
 pub(super) fn resize(index: &Index, stored: &Value, old: &Pod, new: &Pod) -> Outcome {
     let reported = reported_statuses(stored).ok().flatten().unwrap_or_default();
-    let owed = uncounted(claimed(index, old).unwrap_or_default(), &reported);
+    let owed = numaloom_accounting::emulated::uncounted(
+        claimed(index, old).unwrap_or_default(),
+        &reported,
+    );
     if !reported.is_empty() && owed.is_empty() {
         return Outcome::Free(None);
     }

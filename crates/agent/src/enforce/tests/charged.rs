@@ -119,6 +119,17 @@ fn a_pod_that_kubernetes_has_counted_is_neither_refused_nor_given_its_claim_twic
 }
 
 #[test]
+fn a_status_for_another_drivers_device_in_the_claim_does_not_count_ours() {
+    let (_root, node) = node_with_claim();
+    let nic = json!({"resourceClaimName": "a", "containers": [], "overhead": [{"name": "memory", "perPod": "1Mi"}]});
+    let [mut unpaid, mut paid] = [written(), charged()];
+    unpaid["status"] = json!({"nodeAllocatableResourceClaimStatuses": [nic]});
+    paid["status"] = unpaid["status"].clone();
+    assert!(adjusted(&node, &unpaid, "viewer").is_err());
+    assert_eq!(adjusted(&node, &paid, "viewer").unwrap()[2], 320);
+}
+
+#[test]
 fn gpu_overhead_is_asked_of_a_newcomer_and_added_to_its_containers() {
     let (_root, node) = node_with_claim();
     let overhead = json!({"gpuOverhead": [{"perPod": {"memory": "100Mi"}, "perContainer": {"memory": "50Mi"}}]});

@@ -13,7 +13,7 @@ use crate::DRIVER;
 use crate::capacity::Capacity;
 
 const NUMA_KINDS: [&str; 3] = ["numa", "isolated", "efficiency"];
-const GPU_KIND: &str = "gpu";
+const GPU_KINDS: [&str; 2] = ["gpu", "mig"];
 /// The scheduler gives no claim more.
 const MAX_DEVICES: u64 = 32;
 
@@ -104,8 +104,10 @@ impl Estimator<'_> {
         let kind = name
             .strip_suffix(DRIVER)
             .and_then(|it| it.strip_suffix('.'));
-        if let Some(kind) = kind.filter(|kind| *kind == GPU_KIND || NUMA_KINDS.contains(kind)) {
-            let gpu = kind == GPU_KIND;
+        if let Some(kind) =
+            kind.filter(|kind| GPU_KINDS.contains(kind) || NUMA_KINDS.contains(kind))
+        {
+            let gpu = GPU_KINDS.contains(&kind);
             return Reach {
                 numa: !gpu,
                 gpu,
@@ -126,7 +128,7 @@ impl Estimator<'_> {
         let allows = |probe| selectors().all(|selector| may_select(expression(selector), probe));
         let reach = Reach {
             numa: NUMA_KINDS.into_iter().any(|kind| allows(Probe::Ours(kind))),
-            gpu: allows(Probe::Ours(GPU_KIND))
+            gpu: GPU_KINDS.into_iter().any(|kind| allows(Probe::Ours(kind)))
                 && capacities.iter().all(|it| *it == Capacity::Memory),
             foreign: allows(Probe::Foreign),
         };
@@ -171,7 +173,10 @@ pub(super) fn mapping<'a>(
                 "{amount} is negative; write an amount of 0 or more"
             ))
         })?;
-        let rounded = |step: u64| units.checked_next_multiple_of(step.max(1));
+        // Kubernetes counts CPUs in thousandths.
+        let most = i64::MAX.unsigned_abs() / if capacity == Capacity::Cpu { 1000 } else { 1 };
+        let rounded =
+            |step: u64| (units.checked_next_multiple_of(step.max(1))).filter(|it| *it <= most);
         let amount = match capacity {
             Capacity::Cpu => rounded(cpu_step).map(Quantity::from_units),
             Capacity::Memory => rounded(MEMORY_STEP.0).map(Quantity::from_bytes),

@@ -134,7 +134,7 @@ fn a_users_class_is_charged_only_where_it_names_our_driver() {
         let selectors = json!([{"cel": {"expression": expression}}]);
         with(ask(class, json!({"memory": "2Gi"})), "selectors", selectors)
     };
-    let not_gpu = "device.attributes['numaloom.dev'].kind != 'gpu'";
+    let not_gpu = "!(device.attributes['numaloom.dev'].kind in ['gpu', 'mig'])";
     for (request, expected, warnings) in [
         (ask(ours, json!({"cpu": "2"})), "cpu=2", 0),
         (
@@ -233,6 +233,11 @@ fn a_request_with_no_bound_is_an_error_that_names_its_field() {
         (
             cpus("18446744073709551615"),
             "capacity.requests[cpu]: the amount overflows",
+        ),
+        (cpus("10P"), "capacity.requests[cpu]: the amount overflows"),
+        (
+            ask(NUMA, json!({"memory": "8Ei"})),
+            "capacity.requests[memory]: the amount overflows",
         ),
         (with(cpus("1"), "count", -1), "count: it is negative"),
         (
