@@ -5,7 +5,14 @@ use numaloom_testbed::{Profile, cargo, numaloom_binary, setup};
 
 use crate::isolation::without_network;
 
-pub(crate) fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// discovery, planner, agent, requirements, export or webhook [default: all]
+    #[arg(value_name = "PART")]
+    parts: Vec<String>,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
     setup::control_plane()?;
     setup::lstopo()?;
     let binary = numaloom_binary(Profile::Release)?;
@@ -24,7 +31,7 @@ pub(crate) fn run() -> Result<()> {
     );
 
     let mut bench = std::process::Command::new(binary.with_file_name("numaloom-bench"));
-    bench.arg(&binary);
+    bench.arg(&binary).args(&args.parts);
     ensure!(
         without_network(bench)?.status()?.success(),
         "the benchmark failed"

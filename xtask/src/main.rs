@@ -21,13 +21,13 @@ enum Task {
     /// Write the container image as an OCI archive, with no container engine
     Image(image::Args),
     /// Measure a release build's speed and memory
-    Bench,
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(args) => demo::run(&args),
-        Task::Bench => bench::run(),
+        Task::Bench(args) => bench::run(&args),
         Task::Test(args) => test::run(&args),
         Task::Image(args) => image::run(&args),
     };

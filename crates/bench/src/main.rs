@@ -1,4 +1,4 @@
-//! Measures the binary that its one argument names. It asserts no figure.
+//! Measures the binary that its first argument names, in the parts that the others name. It asserts no figure.
 
 mod agent;
 mod discovery;
@@ -11,23 +11,41 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+
+const PARTS: [&str; 6] = [
+    "discovery",
+    "planner",
+    "agent",
+    "requirements",
+    "export",
+    "webhook",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let binary = PathBuf::from(
-        std::env::args_os()
-            .nth(1)
-            .context("run this with `cargo xtask bench`")?,
-    );
+    let mut args = std::env::args().skip(1);
+    let binary = PathBuf::from(args.next().context("run this with `cargo xtask bench`")?);
+    let chosen: Vec<_> = args.collect();
+    if let Some(unknown) = chosen.iter().find(|name| !PARTS.contains(&name.as_str())) {
+        bail!(
+            "there is no benchmark {unknown:?}; there are {}",
+            PARTS.join(", ")
+        );
+    }
     report("binary, stripped", mib(std::fs::metadata(&binary)?.len()));
-    // First, while no cluster competes for the CPUs.
-    discovery::measure(&binary)?;
-    planner::measure(&binary).await?;
-    agent::measure(&binary).await?;
-    requirements::measure(&binary).await?;
-    export::measure(&binary).await?;
-    webhook::measure(&binary).await
+    for part in PARTS {
+        match part {
+            _ if !chosen.is_empty() && !chosen.iter().any(|name| name == part) => {}
+            "discovery" => discovery::measure(&binary)?,
+            "planner" => planner::measure(&binary).await?,
+            "agent" => agent::measure(&binary).await?,
+            "requirements" => requirements::measure(&binary).await?,
+            "export" => export::measure(&binary).await?,
+            _ => webhook::measure(&binary).await?,
+        }
+    }
+    Ok(())
 }
 
 fn report(what: &str, figure: impl Display) {
