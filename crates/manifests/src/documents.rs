@@ -8,6 +8,8 @@ use crate::tree::{Node, Value, line_breaks};
 use crate::upgrade::upgrade;
 use crate::{Manifests, Object, Origin, json, yaml};
 
+const JOINED_MARK: &str = "\n\u{feff}";
+
 /// UTF-8, or what a byte order mark says.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
@@ -21,7 +23,11 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
 }
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<Node>, Fault> {
-    let text = decode(bytes)?;
+    let mut text = decode(bytes)?;
+    // Files that are joined into one keep their byte order marks.
+    if memchr::memmem::find(text.as_bytes(), JOINED_MARK.as_bytes()).is_some() {
+        text = text.replace(JOINED_MARK, "\n").into();
+    }
     if !text.trim_start().starts_with(['{', '[']) {
         return yaml::parse(&text);
     }

@@ -69,6 +69,10 @@ fn items(text: &str, line: u32) -> Option<(Vec<Node>, usize)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn list(items: usize) -> String {
@@ -92,5 +96,35 @@ mod tests {
         assert!(parse(&text[..text.len() - 3], 2).is_none());
         assert!(parse(&text.repeat(2), 2).is_none());
         assert!(parse(&format!("{{\"items\": [], \"spec\": {text}}}"), 2).is_none());
+    }
+
+    /// Without their lines. What comes before a piece's first plain string has no exact one.
+    fn values(documents: Option<&[Node]>) -> String {
+        let text = format!("{documents:?}");
+        let parts = text.split("line: ");
+        (parts.map(|it| it.trim_start_matches(char::is_numeric))).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn damaged_text_is_read_alike_or_in_one_piece(
+            threads in 1..5_usize,
+            edits in prop::collection::vec((any::<Index>(), 0..3_usize, select(&[
+                "", " ", "\n", "\r\n", ",", "\"", "\\n", "[", "]", "{", "}", "null,", "1,", "{},", "\"a\": 1,", "\"items\": [],",
+                START, BETWEEN, END,
+            ])), 1..3),
+        ) {
+            let mut text = list(4).replace('é', "e");
+            for (place, removed, added) in edits {
+                let start = place.index(text.len());
+                text.replace_range(start..text.len().min(start + removed), added);
+            }
+            if let Some(pieces) = parse(&text, threads) {
+                let whole = super::super::parse_any(&text).ok();
+                prop_assert_eq!(values(Some(&pieces)), values(whole.as_deref()), "{}", text);
+            }
+        }
     }
 }

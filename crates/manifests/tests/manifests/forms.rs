@@ -17,6 +17,7 @@ fn encodings_and_line_ends_make_no_difference() {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_pods(1, text.trim_end());
         assert_pods(1, &windows);
+        assert_pods(2, format!("{windows}---\n{windows}"));
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
             assert_pods(1, Vec::from_iter(windows.encode_utf16().flat_map(order)));
         }
