@@ -120,7 +120,9 @@ fn complain(label: &str, error: &anyhow::Error) {
 pub(crate) fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        // These would turn the rest of the line around.
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
             printable.extend(character.escape_debug());
         } else {
             printable.push(character);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
+use numaloom_accounting::Quantity;
 use numaloom_api::DRIVER;
 use numaloom_crds::{GpuRequirements, condition};
 use numaloom_planner::{Cause, Group, Lack, Shortage};
@@ -25,7 +26,14 @@ pub(super) fn remedy(model: &Model, pod: &Pod, group: &Group) -> Option<String> 
             "Give each pod a claim of its own, with a ResourceClaimTemplate."
         }
         Cause::ClaimDeleted { .. } => "Create the claim again once it is gone.",
-        Cause::Failed { .. } => {
+        Cause::Resource {
+            resource,
+            allocatable,
+            ..
+        } if resource.ends_with("/gpu") && *allocatable == Quantity::ZERO => {
+            return by_claim(model, group.nodes.first()?, resource);
+        }
+        Cause::Failed { problem, .. } if problem.contains("no such key") => {
             "A selector that fails on one device keeps the pod off every node. \
              Test for an attribute with has() before you read it."
         }
@@ -35,6 +43,20 @@ pub(super) fn remedy(model: &Model, pod: &Pod, group: &Group) -> Option<String> 
         _ => return None,
     };
     Some(remedy.to_owned())
+}
+
+/// Most workloads' own examples ask a device plugin for GPUs, and would be told that a GPU node has none.
+fn by_claim(model: &Model, node: &str, resource: &str) -> Option<String> {
+    let slices = model.slices_of(node);
+    let ours = slices.iter().filter(|it| it.spec.driver == DRIVER);
+    let mut devices = ours.flat_map(|it| it.spec.devices.iter().flatten());
+    let has_gpus = devices.any(|it| json!(it)["attributes"]["kind"]["string"] == "gpu");
+    has_gpus.then(|| {
+        format!(
+            "The GPUs of {node} are given out through claims. Name a GPURequirements in the pod's \
+             resourceClaims, or give their DeviceClass extendedResourceName: {resource}."
+        )
+    })
 }
 
 /// What a node's devices have for the attributes and capacities that a selector reads in vain.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use k8s_openapi::api::batch::v1::JobCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use numaloom_manifests::{Manifests, Object};
 
@@ -15,6 +16,7 @@ pub(super) const MAX_PODS: usize = 250_000;
 pub(super) fn workloads<'a>(files: &'a Manifests, namespace: &str) -> Result<Vec<Workload<'a>>> {
     let owners = owners(files)?;
     let (mut workloads, mut pods) = (Vec::new(), 0_usize);
+    let mut seen = HashSet::new();
     for object in files.objects() {
         let Some(workload) = Workload::read(object, Some(namespace))? else {
             continue;
@@ -27,6 +29,7 @@ pub(super) fn workloads<'a>(files: &'a Manifests, namespace: &str) -> Result<Vec
         let skipped = match object.kind() {
             "DaemonSet" | "CronJob" => Some("pods of this kind are not planned"),
             "Pod" => None,
+            "Job" if has_finished(object)? => Some("it has finished"),
             _ => owners
                 .contains(&key)
                 .then_some("what it has made is in the input too"),
@@ -34,6 +37,12 @@ pub(super) fn workloads<'a>(files: &'a Manifests, namespace: &str) -> Result<Vec
         if let Some(why) = skipped {
             output::warning(&object.error(format_args!("skipped, since {why}")).into());
             continue;
+        }
+        let place = object.namespace().unwrap_or(namespace);
+        let identity = (object.group(), object.kind(), place, object.name());
+        if object.has("metadata.name") && !seen.insert(identity) {
+            let problem = "planned again, though a cluster would hold only one of that name";
+            output::warning(&object.error(problem).into());
         }
         pods = pods.saturating_add(workload.pod_count().max(workload.pods_per_copy()));
         if pods > MAX_PODS {
@@ -46,6 +55,12 @@ pub(super) fn workloads<'a>(files: &'a Manifests, namespace: &str) -> Result<Vec
         workloads.push(workload);
     }
     Ok(workloads)
+}
+
+fn has_finished(job: &Object) -> Result<bool> {
+    let conditions: Option<Vec<JobCondition>> = job.parse_at("status.conditions")?;
+    let is_final = |it: &JobCondition| matches!(it.type_.as_str(), "Complete" | "Failed");
+    Ok((conditions.iter().flatten()).any(|it| is_final(it) && it.status == "True"))
 }
 
 /// The workloads whose pods would count twice, by namespace, kind and name.
@@ -72,13 +87,17 @@ fn owners(files: &Manifests) -> Result<HashSet<(Option<&str>, String, String)>> 
 
 /// Once for each thing that is ignored, however many pods have it.
 pub(super) fn warn_of_unmodelled(workloads: &[Workload]) {
+    const VOLUMES: &str = "spec.volumeClaimTemplates";
     let mut found = BTreeMap::new();
     for workload in workloads {
         let roles = workload.roles.iter();
-        for ignored in roles.flat_map(|it| numaloom_planner::unmodelled(&it.pod)) {
-            let (_, times) = found
-                .entry(ignored.to_string())
-                .or_insert((workload.object, 0));
+        let in_pods = roles.flat_map(|it| numaloom_planner::unmodelled(&it.pod));
+        // A StatefulSet's volumes are not in its pod template.
+        let volumes = (workload.object.length(VOLUMES) > 0).then(|| {
+            format!("the plan ignores where persistent volumes can be attached ({VOLUMES})")
+        });
+        for ignored in in_pods.map(|it| it.to_string()).chain(volumes) {
+            let (_, times) = found.entry(ignored).or_insert((workload.object, 0));
             *times += 1;
         }
     }

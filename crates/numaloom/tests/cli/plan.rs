@@ -443,3 +443,68 @@ fn a_misspelt_requirement_gets_a_warning() {
         "<stdin>:21: GPURequirements \"r\": spec.cpusPerGpu: ignored, since there is no such field";
     assert_eq!(warning, format!("numaloom: warning: {expected}\n"));
 }
+
+/// The first reason of the last pod, where `replicas` pods with that GPURequirements meet one machine.
+fn last_reason(machine: &str, replicas: u64, spec: Value) -> Value {
+    let dump = Dump::default().with([requirements("half", spec), deployment(replicas)]);
+    let (_, report) = dump.json(&format!("plan --machine {machine}"));
+    report["pods"].as_array().unwrap().last().unwrap()["reasons"][0].clone()
+}
+
+#[test]
+fn a_preferred_alignment_is_refused_for_the_same_reasons_as_any_other() {
+    for (machine, replicas, count, memory, reason) in [
+        ("dgx-h100", 9, 1, "80G", "1 GPU is needed, but 0 of 8"),
+        ("dgx-h100", 3, 4, "80G", "4 GPUs are needed, but 0 of 8"),
+        ("dgx-h100", 3, 3, "80G", "3 GPUs are needed, but 2 of 8"),
+        ("dgx-h100", 1, 4, "80Gi", "no GPU has 80Gi of memory"),
+        ("gb200", 1, 8, "80G", "but the node has only 4"),
+    ] {
+        let spec =
+            json!({"count": count, "memory": memory, "cpusPerGPU": 2, "alignment": "preferred"});
+        let found = last_reason(machine, replicas, spec);
+        assert!(found.as_str().unwrap().contains(reason), "{found}");
+    }
+}
+
+#[test]
+fn a_pod_that_asks_a_device_plugin_is_told_of_claims_where_there_are_gpus() {
+    let container = json!({"name": "main", "resources": {"limits": {"nvidia.com/gpu": 1}}});
+    let dump = Dump::default().with([object("v1", "Pod", "p", json!({"containers": [container]}))]);
+    for (machine, is_told) in [("dgx-h100", true), ("two-socket", false)] {
+        let report = dump.text(&format!("plan --machine {machine}"), 1);
+        assert_eq!(report.contains("GPURequirements"), is_told, "{report}");
+    }
+}
+
+#[test]
+fn only_a_missing_attribute_is_met_with_has() {
+    let request = json!({"name": "r", "exactly": {"deviceClassName": NUMA, "count": 33}});
+    let dump = Dump::default().with([template("t", json!({"requests": [request]})), pod("p", "t")]);
+    let report = dump.text("plan --machine dgx-h100", 1);
+    assert!(
+        report.contains("33 devices") && !report.contains("has()"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_finished_job_a_repeated_name_and_a_stateful_sets_volumes_get_warnings() {
+    let mut job = replicated("batch/v1", "Job", json!({}));
+    job["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    let volumes = json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}}]});
+    let set = replicated("apps/v1", "StatefulSet", volumes);
+    let dump = half().with([job, set.clone(), set]);
+    let (status, _, warnings) = outcome(dump.command("plan --machine dgx-h100"));
+    assert_eq!((status, warnings.lines().count()), (0, 3), "{warnings}");
+    for expected in ["it has finished", "planned again", "volumeClaimTemplates"] {
+        assert!(warnings.contains(expected), "{warnings}");
+    }
+}
+
+#[test]
+fn a_name_cannot_turn_its_line_around() {
+    let dump = half().with([pod("a\u{202e}b", "half")]);
+    let report = dump.text("plan --machine dgx-h100", 0);
+    assert!(report.contains(r"Pod a\u{202e}b fits"), "{report}");
+}

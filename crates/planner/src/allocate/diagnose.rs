@@ -29,20 +29,19 @@ impl<'a> Doctor<'a> {
         let idle = Board::new(self.problem);
         let alone = |test: &dyn Fn(&Funnel<'_>) -> Option<Lack>| {
             self.problem.slots.iter().find_map(|slot| {
-                let lacks = slot
-                    .choices
-                    .iter()
-                    .map(|choice| Some((choice, test(&self.funnel(&idle, slot, choice))?)));
-                let (choice, lack) = lacks.collect::<Option<Vec<_>>>()?.pop()?;
-                Some(found(&[(slot, choice)], lack))
+                let lacks = (slot.choices.iter()).map(|it| test(&self.funnel(&idle, slot, it)));
+                let mut lacks = lacks.collect::<Option<Vec<_>>>()?;
+                let blamed = self.blamed(&idle, slot)?;
+                let lack = lacks.swap_remove(blamed);
+                Some(found(&[(slot, &slot.choices[blamed])], lack))
             })
         };
-        (self.class_total(false))
+        (self.class_total(&idle, false))
             .or_else(|| alone(&|it| it.lasting_lack()))
-            .or_else(|| self.class_total(true))
+            .or_else(|| self.class_total(&idle, true))
             .or_else(|| alone(&|it| it.lack(|_| true)))
             .or_else(|| (0..self.problem.rules.len()).find_map(|rule| self.one_rule(&idle, rule)))
-            .or_else(|| self.in_turn(steps))
+            .or_else(|| self.in_turn(&idle, steps))
     }
 
     fn funnel<'b>(
@@ -64,6 +63,42 @@ impl<'a> Doctor<'a> {
             choice,
             selectors,
         }
+    }
+
+    /// The position of the choice that speaks for a request: the last, unless its selectors pass nothing here and
+    /// another's get further. A fallback for other hardware says nothing of this node.
+    fn blamed(&self, idle: &Board<'_>, slot: &Slot) -> Option<usize> {
+        if slot.only().is_some() {
+            return Some(0);
+        }
+        (0..slot.choices.len()).max_by_key(|&position| {
+            let funnel = self.funnel(idle, slot, &slot.choices[position]);
+            let passed = match funnel.lasting_lack() {
+                Some(Lack::Selector {
+                    expression,
+                    matching: 0,
+                    ..
+                }) => funnel.selectors.iter().position(|it| *it == expression),
+                Some(Lack::Devices { present: 0, .. }) => Some(0),
+                _ => None,
+            };
+            passed.unwrap_or(usize::MAX)
+        })
+    }
+
+    /// The request as one choice, where no other choice could take fewer devices, or different ones.
+    fn widest(&self, idle: &Board<'_>, slot: &'a Slot) -> Option<Member<'a>> {
+        let widest = &slot.choices[self.blamed(idle, slot)?];
+        let free = |choice: &Choice| -> HashSet<usize> {
+            let free = choice.candidates.iter().filter(|it| it.bar.is_none());
+            free.map(|it| it.unit).collect()
+        };
+        let is_within = |it: &Choice| {
+            std::ptr::eq(it, widest)
+                || (&it.class, it.count, it.all) == (&widest.class, widest.count, widest.all)
+                    && free(it).is_subset(&free(widest))
+        };
+        slot.choices.iter().all(is_within).then_some((slot, widest))
     }
 
     fn members(&self) -> impl Iterator<Item = Member<'a>> + use<'a> {
@@ -97,8 +132,9 @@ impl<'a> Doctor<'a> {
     }
 
     /// Eight requests for a GPU each are, to their author, one request for eight.
-    fn class_total(&self, count_free: bool) -> Option<Diagnosis> {
-        self.by_class(self.members().filter(|it| !it.1.all))
+    fn class_total(&self, idle: &Board<'_>, count_free: bool) -> Option<Diagnosis> {
+        let members = (self.problem.slots.iter()).filter_map(|slot| self.widest(idle, slot));
+        self.by_class(members.filter(|it| !it.1.all))
             .into_iter()
             .filter(|it| it.len() > 1)
             .find_map(|members| {
@@ -242,7 +278,7 @@ impl<'a> Doctor<'a> {
     }
 
     /// Serves as many requests as can be served, and looks at what the next one finds left.
-    fn in_turn(&self, steps: &mut u64) -> Option<Diagnosis> {
+    fn in_turn(&self, idle: &Board<'_>, steps: &mut u64) -> Option<Diagnosis> {
         let (mut served, mut refused, mut picks) = (0, self.problem.slots.len(), Vec::new());
         while served + 1 < refused {
             let middle = served.midpoint(refused);
@@ -255,7 +291,7 @@ impl<'a> Doctor<'a> {
             }
         }
         let slot = self.problem.slots.get(refused.checked_sub(1)?)?;
-        let choice = slot.choices.last()?;
+        let choice = &slot.choices[self.blamed(idle, slot)?];
         let mut diagnosis = found(
             &[(slot, choice)],
             Lack::Combination {

@@ -53,7 +53,7 @@ pub enum Cause {
     Undecided { why: String },
 }
 
-/// A request that a node cannot serve. Of `firstAvailable`, it is the last choice.
+/// A request that a node cannot serve. Of `firstAvailable`, it is the last choice that has devices there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
