@@ -47,6 +47,12 @@ impl Bill {
         Ok((Self { stated, own, fixed }, level.is_some().then_some(pod)))
     }
 
+    /// Whether the requests alone pay for the claims, as a node asks of a pod where accounting is emulated.
+    pub(super) fn covers(&self, claimed: &Resources) -> bool {
+        let stated = |resource| self.stated.get(resource).copied().unwrap_or_default();
+        claimed.iter().all(|(name, amount)| stated(name) >= *amount)
+    }
+
     pub(super) fn with_claims(&self, claimed: &Resources) -> Cow<'_, Resources> {
         let mut total = Cow::Borrowed(&self.stated);
         for (resource, &amount) in claimed.iter().filter(|it| !self.fixed.contains(it.0)) {

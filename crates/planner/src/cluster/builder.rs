@@ -7,7 +7,7 @@ use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceTaintRule, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
 };
 use numaloom_accounting::{Cost, Quantity};
-use numaloom_api::{GpuOverhead, claims_of, declare_costs};
+use numaloom_api::{GpuOverhead, claims_of, declare_costs, declares_costs};
 use smol_str::SmolStr;
 
 use super::bill::{Bill, claimed};
@@ -26,6 +26,8 @@ use crate::util::HashMap;
 pub struct Builder {
     cluster: Cluster,
     gpu_overhead: Vec<GpuOverhead>,
+    /// Whether Kubernetes itself counts claims, as it does where a slice came with costs.
+    is_native: bool,
     taint_rules: Vec<DeviceTaintRule>,
     /// By claim: the devices that it was allocated, which may not have been added yet.
     results: HashMap<usize, Vec<Allocated>>,
@@ -73,6 +75,7 @@ impl Builder {
         Self {
             cluster,
             gpu_overhead: gpu_overhead.to_vec(),
+            is_native: false,
             taint_rules,
             results,
             pods,
@@ -102,6 +105,7 @@ impl Builder {
 
     /// Our own devices get their costs here, whichever accounting mode published them.
     pub fn add_slice(&mut self, mut slice: ResourceSlice) -> Result<(), Error> {
+        self.is_native |= declares_costs(&slice);
         declare_costs(&mut slice, &self.gpu_overhead);
         self.cluster.allocator.inventory.add_slice(slice)
     }
@@ -281,14 +285,14 @@ impl Builder {
             allocation.holds.iter().for_each(|it| inventory.take(it));
         }
         for pod in self.pods {
-            cluster.settle(pod);
+            cluster.settle(pod, self.is_native);
         }
         self.cluster
     }
 }
 
 impl Cluster {
-    fn settle(&mut self, pod: BoundPod) {
+    fn settle(&mut self, pod: BoundPod, is_native: bool) {
         let known: Vec<_> = pod
             .claims
             .iter()
@@ -309,7 +313,11 @@ impl Cluster {
                 &users[..],
             ))
         });
-        let claimed = claimed(costs, None).unwrap_or_default();
+        let mut claimed = claimed(costs, None).unwrap_or_default();
+        // Its author may have written the charge in. The scheduler then sees the requests, and nothing more.
+        if !is_native && pod.bill.covers(&claimed) {
+            claimed.clear();
+        }
         self.nodes[node].admit(pod.name, &pod.bill.with_claims(&claimed));
     }
 }

@@ -140,6 +140,18 @@ fn a_claim_counts_once_whether_or_not_the_pod_was_charged() {
 }
 
 #[test]
+fn requests_that_cover_a_claim_pay_for_it_unless_kubernetes_counts_claims() {
+    let [pod, claim] = running(false);
+    let pod = with(pod, json!({"spec": requesting(json!({"cpu": "101"}))}));
+    let costs = json!({"cpu": {"mapping": {"deviceMultiplier": "1"}}});
+    let device = json!({"name": "d", "nodeAllocatableResources": costs});
+    let objects = [pod, claim, slice("n0", json!([device]))];
+    let requested = |objects| dgx_cluster(1, objects).usage()[0].requested["cpu"].to_string();
+    assert_eq!(requested(&objects[..2]), "101");
+    assert_eq!(requested(&objects), "201");
+}
+
+#[test]
 fn pod_level_values_must_hold_the_claims_and_replace_the_sum() {
     let mut cluster = dgx_cluster(
         1,
