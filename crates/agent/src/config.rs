@@ -1,18 +1,14 @@
 //! The agent's settings file: settings for all nodes, and for groups of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use numaloom_api::AccountingSettings;
+use numaloom_daemon::settings::{self, SettingsError, overlay, typed};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What one node does.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -119,31 +115,13 @@ pub(crate) struct Config {
     groups: Vec<Group>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ConfigError {
-    #[error("cannot read the settings file {0:?}")]
-    Read(PathBuf, #[source] io::Error),
-    #[error("the settings file {0:?} is wrong: {1}")]
-    Content(PathBuf, String),
-}
-
 impl Config {
-    pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
-        let mut bytes = Vec::new();
-        let read =
-            File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        read.map_err(|error| ConfigError::Read(path.to_owned(), error))?;
-        Self::parse(&bytes).map_err(|problem| ConfigError::Content(path.to_owned(), problem))
+    pub(crate) fn load(path: &Path) -> Result<Self, SettingsError> {
+        settings::load(path, Self::parse)
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, String> {
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err("it is larger than 1 MiB".to_owned());
-        }
-        let document: Option<Map<String, Value>> = serde_saphyr::from_reader(bytes)
-            .map_err(|error| error.without_snippet().to_string())?;
-        let mut base = Map::new();
-        overlay(&mut base, document.unwrap_or_default());
+        let mut base = settings::document(bytes)?;
         let entries: Vec<GroupEntry> = typed(
             "nodeGroups",
             base.remove("nodeGroups")
@@ -193,25 +171,6 @@ impl Config {
     }
 }
 
-/// Lays `top` over `base`, key by key. A key with no value counts as not written.
-fn overlay(base: &mut Map<String, Value>, top: Map<String, Value>) {
-    for (key, value) in top {
-        match value {
-            Value::Null => {}
-            Value::Object(fields) => {
-                let mut under = base
-                    .get(&key)
-                    .and_then(Value::as_object)
-                    .cloned()
-                    .unwrap_or_default();
-                overlay(&mut under, fields);
-                base.insert(key, under.into());
-            }
-            other => drop(base.insert(key, other)),
-        }
-    }
-}
-
 /// Labels are text, but people write `enabled: true`, and nothing at all for an empty one.
 fn label_text(value: Value) -> String {
     match value {
@@ -219,13 +178,6 @@ fn label_text(value: Value) -> String {
         Value::Null => String::new(),
         other => other.to_string(),
     }
-}
-
-fn typed<T: DeserializeOwned>(place: &str, value: Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let field = format!("{place}.{}", error.path()).replace(".[", "[");
-        format!("{}: {}", field.trim_matches('.'), error.inner())
-    })
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@ use std::io;
 use std::path::PathBuf;
 
 use numaloom_daemon::StartError;
+use numaloom_daemon::settings::SettingsError;
 use numaloom_kubelet::PluginError;
 use numaloom_topology::{DiscoveryError, UnknownMachine};
 
-use crate::config::ConfigError;
 use crate::store::StoreError;
 
 /// Why the agent could not start, or had to stop.
@@ -34,7 +34,7 @@ pub(crate) enum Failure {
     )]
     NoCgroupV2(PathBuf),
     #[error(transparent)]
-    Config(ConfigError),
+    Config(SettingsError),
     #[error(transparent)]
     UnknownMachine(UnknownMachine),
     #[error("cannot read the machine")]

@@ -1,19 +1,14 @@
 //! `numaloom agent`.
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use numaloom_agent::Options;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::filter::LevelFilter;
 
+use crate::daemon;
 use crate::machine_args::MachineArgs;
-
-/// Threads for file I/O. They let a burst of prepares share the disk's flushes, and end when idle.
-const IO_THREADS: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -82,24 +77,6 @@ fn defaults() -> Options {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    // The agent reports its libraries' errors itself, with their context.
-    let libraries = if args.log_level == LevelFilter::TRACE {
-        LevelFilter::DEBUG
-    } else {
-        LevelFilter::OFF
-    };
-    let filter = Targets::new()
-        .with_default(libraries)
-        .with_target("numaloom", args.log_level);
-    tracing_subscriber::registry()
-        .with(
-            tracing_subscriber::fmt::layer()
-                .with_writer(io::stderr)
-                .with_target(false),
-        )
-        .with(filter)
-        .init();
-
     let mut options = Options::new(args.node_name);
     options.root = args.machine.root().to_owned();
     options.machine = args.machine.machine;
@@ -116,26 +93,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     options.config = args.config;
     options.enforce = !args.no_enforce;
 
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(IO_THREADS)
-        .build();
-    runtime
-        .context("cannot start the async runtime")?
-        .block_on(async {
-            let listen_for = |kind| signal(kind).context("cannot listen for signals");
-            let (mut terminate, mut interrupt) = (
-                listen_for(SignalKind::terminate())?,
-                listen_for(SignalKind::interrupt())?,
-            );
-            let shutdown = async {
-                tokio::select! {
-                    _ = terminate.recv() => {}
-                    _ = interrupt.recv() => {}
-                }
-                tracing::info!("stopping; containers keep their CPUs");
-            };
-            numaloom_agent::run(options, shutdown).await?;
-            Ok(ExitCode::SUCCESS)
-        })
+    daemon::run(
+        args.log_level,
+        "stopping; containers keep their CPUs",
+        async |shutdown| numaloom_agent::run(options, shutdown).await,
+    )
 }

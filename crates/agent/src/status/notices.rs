@@ -4,21 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use k8s_openapi::jiff::Timestamp;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::Client;
 use numaloom_api::DRIVER;
-use numaloom_daemon::cluster::{Backoff, ask};
+use numaloom_daemon::cluster::{ApiError, Backoff};
 use numaloom_daemon::describe;
+use numaloom_daemon::event::Warning;
 use tokio::sync::watch;
 
 use crate::node::Node;
-
-/// The API server's limits on an Event's fields.
-const MAX_NOTE_BYTES: usize = 1024;
-const MAX_INSTANCE_BYTES: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Notice {
@@ -62,8 +55,6 @@ impl Notices {
 }
 
 pub(super) async fn record_events(node: &Node, client: &Client) {
-    // Events about an object with no namespace belong in `default`.
-    let api = Api::<Event>::namespaced(client.clone(), "default");
     let mut changes = node.notices.by_source.subscribe();
     let mut recorded = BTreeSet::new();
     let mut backoff = Backoff::up_to(Duration::from_secs(60));
@@ -76,13 +67,8 @@ pub(super) async fn record_events(node: &Node, client: &Client) {
             let _ = changes.changed().await;
             continue;
         };
-        match ask(api.create(
-            &PostParams::default(),
-            &event(&node.options.node_name, &notice),
-        ))
-        .await
-        {
-            Ok(_) => drop(recorded.insert(notice)),
+        match record(client, &node.options.node_name, &notice).await {
+            Ok(()) => drop(recorded.insert(notice)),
             Err(error) => {
                 tracing::warn!("cannot record an Event: {}", describe(&error));
                 backoff.pause().await;
@@ -91,28 +77,21 @@ pub(super) async fn record_events(node: &Node, client: &Client) {
     }
 }
 
-fn event(node_name: &str, notice: &Notice) -> Event {
-    let cut = |text: &str, bytes| Some(text[..text.floor_char_boundary(bytes)].to_owned());
+async fn record(client: &Client, node_name: &str, notice: &Notice) -> Result<(), ApiError> {
     let name = Some(node_name.to_owned());
-    Event {
-        metadata: ObjectMeta {
-            generate_name: Some("numaloom-".to_owned()),
-            ..ObjectMeta::default()
-        },
-        event_time: Some(MicroTime(Timestamp::now())),
-        type_: Some("Warning".to_owned()),
-        action: Some("OfferDevices".to_owned()),
-        reason: Some(notice.reason.to_owned()),
-        note: cut(&notice.message, MAX_NOTE_BYTES),
+    let event = Warning {
+        controller: &format!("{DRIVER}/agent"),
+        instance: node_name,
         // The kubelet gives a Node's name as its UID, and `kubectl describe node` looks for that.
-        regarding: Some(ObjectReference {
+        regarding: ObjectReference {
             kind: Some("Node".to_owned()),
             uid: name.clone(),
             name,
             ..ObjectReference::default()
-        }),
-        reporting_controller: Some(format!("{DRIVER}/agent")),
-        reporting_instance: cut(node_name, MAX_INSTANCE_BYTES),
-        ..Event::default()
-    }
+        },
+        action: "OfferDevices",
+        reason: notice.reason,
+        note: &notice.message,
+    };
+    event.record(client).await
 }
