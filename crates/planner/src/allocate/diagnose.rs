@@ -27,19 +27,23 @@ impl<'a> Doctor<'a> {
     /// `None` only for a problem with no requests.
     pub(super) fn diagnose(&self, steps: &mut u64) -> Option<Diagnosis> {
         let idle = Board::new(self.problem);
+        // Where the GPUs can never be together, the CPUs and memory that go with them are beside the point.
+        let hopeless = (0..self.problem.rules.len()).find(|&rule| self.is_never_met(rule));
         let alone = |test: &dyn Fn(&Funnel<'_>) -> Option<Lack>| {
             self.problem.slots.iter().find_map(|slot| {
                 let lacks = (slot.choices.iter()).map(|it| test(&self.funnel(&idle, slot, it)));
                 let mut lacks = lacks.collect::<Option<Vec<_>>>()?;
                 let blamed = self.blamed(&idle, slot)?;
-                let lack = lacks.swap_remove(blamed);
-                Some(found(&[(slot, &slot.choices[blamed])], lack))
+                let (choice, lack) = (&slot.choices[blamed], lacks.swap_remove(blamed));
+                (hopeless.is_none() || self.is_whole(choice))
+                    .then(|| found(&[(slot, choice)], lack))
             })
         };
         (self.class_total(&idle, false))
             .or_else(|| alone(&|it| it.lasting_lack()))
             .or_else(|| self.class_total(&idle, true))
             .or_else(|| alone(&|it| it.lack(|_| true)))
+            .or_else(|| self.one_rule(&idle, hopeless?))
             .or_else(|| (0..self.problem.rules.len()).find_map(|rule| self.one_rule(&idle, rule)))
             .or_else(|| self.in_turn(&idle, steps))
     }
@@ -163,6 +167,32 @@ impl<'a> Doctor<'a> {
                 };
                 Some(found(&members, lack?))
             })
+    }
+
+    /// Whether a match constraint wants more whole devices with one value than even an idle node has.
+    fn is_never_met(&self, rule: usize) -> bool {
+        if self.problem.rules[rule].distinct {
+            return false;
+        }
+        let members = self.members().filter(|it| it.1.position_of(rule).is_some());
+        self.by_class(members).iter().any(|members| {
+            let mut units: HashMap<&Scalar, HashSet<usize>> = HashMap::default();
+            for (_, choice) in members {
+                let position = choice.position_of(rule).unwrap_or_default();
+                let candidates = choice.candidates.iter();
+                for candidate in candidates.filter(|it| matches!(it.bar, None | Some(Bar::Held))) {
+                    for value in candidate.items(position) {
+                        units.entry(value).or_default().insert(candidate.unit);
+                    }
+                }
+            }
+            let needed: usize = members.iter().map(|it| it.1.count).sum();
+            units
+                .values()
+                .map(HashSet::len)
+                .max()
+                .is_some_and(|most| most < needed)
+        })
     }
 
     fn one_rule(&self, idle: &Board<'_>, rule: usize) -> Option<Diagnosis> {

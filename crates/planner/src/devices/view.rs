@@ -90,12 +90,17 @@ impl Inventory {
                 continue;
             };
             slices.retain(|it| it.pool == pool);
+            let published = self.pools[pool].slices;
+            // An API server demands a count, so a slice without one was written by hand, and its pool is all there.
+            let pool_size = match pool_size {
+                0 => i64::try_from(published).unwrap_or_default(),
+                stated => stated,
+            };
             let whole = |count: usize| i64::try_from(count) == Ok(pool_size);
             if !whole(slices.len()) && self.generations[&key][0] != pool {
                 continue;
             }
             let mut devices: Vec<_> = slices.iter().flat_map(|it| it.devices.clone()).collect();
-            let published = self.pools[pool].slices;
             let flaw = match whole(slices.len()) || whole(published) {
                 true => self
                     .name_flaw(&devices)
