@@ -37,10 +37,25 @@ pub(crate) struct Selectors {
     inputs: Vec<Option<Value>>,
     /// Set when an answer rests on more than a shape.
     pub(crate) read_own_values: bool,
+    pub(crate) refuses_bad_literals: bool,
 }
 
 impl Selectors {
     pub(crate) fn compile(
+        &mut self,
+        object: Object<'_>,
+        field: impl Display,
+        text: &str,
+        is_selector: bool,
+    ) -> Result<ExpressionId, Error> {
+        let id = self.intern(object, &field, text, is_selector)?;
+        match &self.expressions[id.0].program.bad_literal {
+            Some(problem) if self.refuses_bad_literals => Err(object.error(field, problem)),
+            _ => Ok(id),
+        }
+    }
+
+    fn intern(
         &mut self,
         object: Object<'_>,
         field: impl Display,

@@ -7,7 +7,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr as Parsed, LiteralValue, operat
 
 use super::eval::{Expr, Fold, Walk};
 use super::functions::{self, Style};
-use super::{Fault, Value, text};
+use super::{Fault, Meter, Program, Value, text};
 
 /// As much of a type as is known before there is a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,12 +69,17 @@ const NAMESPACES: [&str; 7] = [
     "cel", "optional", "sets", "strings", "lists", "format", "ip",
 ];
 
-pub(super) fn lower(parsed: &IdedExpr) -> Lowered {
-    Scope(vec![("device", Kind::Device)]).lower(parsed)
+pub(super) fn lower(parsed: &IdedExpr) -> Result<(Program, Kind), String> {
+    let mut scope = Scope(vec![("device", Kind::Device)], None);
+    let (expr, kind) = scope.lower(parsed)?;
+    let bad_literal = scope.1;
+    Ok((Program { expr, bad_literal }, kind))
 }
 
 /// The variables, outermost first. One's position is its slot when the expression runs.
-struct Scope<'a>(Vec<(&'a str, Kind)>);
+///
+/// Beside them is the first bad literal that was met.
+struct Scope<'a>(Vec<(&'a str, Kind)>, Option<String>);
 
 impl<'a> Scope<'a> {
     fn lower(&mut self, parsed: &'a IdedExpr) -> Lowered {
@@ -176,7 +181,11 @@ impl<'a> Scope<'a> {
         let Some(target) = call.target.as_deref() else {
             return match super::operators::known(name) {
                 Some(operator) => operation(operator, self.each(&call.args)?),
-                None => function(name, Style::Global, self.each(&call.args)?),
+                None => {
+                    let arguments = self.each(&call.args)?;
+                    self.1 = self.1.take().or_else(|| bad_literal(name, &arguments.0));
+                    function(name, Style::Global, arguments)
+                }
             };
         };
         if let Parsed::Ident(space) = &target.expr
@@ -235,6 +244,22 @@ fn constant(literal: &LiteralValue) -> (Expr, Kind) {
         LiteralValue::Null => (Value::Null, Kind::Any),
     };
     (Expr::Constant(value), kind)
+}
+
+/// Why a call such as `quantity('80GB')` fails on every device.
+fn bad_literal(function: &str, arguments: &[Expr]) -> Option<String> {
+    if !matches!(function, "quantity" | "semver") {
+        return None;
+    }
+    let values = arguments.iter().map(|it| match it {
+        Expr::Constant(value) => Some(value.clone()),
+        _ => None,
+    });
+    let values: Vec<_> = values.collect::<Option<_>>()?;
+    match functions::call(function, &values, &mut Meter::default()) {
+        Err(Fault::Failed(problem)) => Some(problem),
+        _ => None,
+    }
 }
 
 fn identifier(parsed: &IdedExpr) -> Result<&str, String> {

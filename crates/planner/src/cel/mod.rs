@@ -47,26 +47,30 @@ fn failed<T>(problem: impl Into<String>) -> Evaluated<T> {
 
 /// A checked expression.
 #[derive(Debug)]
-pub(crate) struct Program(eval::Expr);
+pub(crate) struct Program {
+    expr: eval::Expr,
+    /// What is wrong with a literal that can never parse. Kubernetes compiles one, and fails when it gets there.
+    pub(crate) bad_literal: Option<String>,
+}
 
 impl Program {
     /// An expression that must give a boolean.
     pub(crate) fn selector(text: &str) -> Result<Self, String> {
         match check::lower(&parse::parse(text)?)? {
-            (expr, check::Kind::Bool | check::Kind::Any) => Ok(Self(expr)),
+            (program, check::Kind::Bool | check::Kind::Any) => Ok(program),
             (_, kind) => Err(format!("a selector must give true or false, not {kind}")),
         }
     }
 
     /// An expression that may give anything.
     pub(crate) fn any(text: &str) -> Result<Self, String> {
-        Ok(Self(check::lower(&parse::parse(text)?)?.0))
+        Ok(check::lower(&parse::parse(text)?)?.0)
     }
 
     /// The value for this `device`, and what it cost.
     pub(crate) fn run(&self, device: Value) -> (Evaluated, u64) {
         let mut machine = eval::Machine::new(device);
-        (machine.eval(&self.0), machine.meter.0)
+        (machine.eval(&self.expr), machine.meter.0)
     }
 }
 

@@ -161,11 +161,15 @@ impl Cluster {
             };
             Some((used.entry.as_str(), cost, &used.containers[..]))
         });
-        let claimed = claimed(costs, ask.level.as_deref()).map_err(|it| {
+        let mut claimed = claimed(costs, ask.level.as_deref()).map_err(|it| {
             No::because(Cause::PodLevel {
                 problem: format!("{}: {}", it.field(), it.kind()),
             })
         })?;
+        // The scheduler sees only the requests, and the node asks no more than that they cover the claims.
+        if !self.is_native && needs.bill.is_admitted && needs.bill.covers(&claimed) {
+            claimed.clear();
+        }
         let requests = needs.bill.with_claims(&claimed);
         has_room(needs, &self.nodes[node], &requests, explained)?;
         Ok(Seat {

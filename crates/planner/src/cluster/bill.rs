@@ -19,6 +19,8 @@ pub(super) struct Bill {
     pub(super) own: Resources,
     /// The resources that the pod-level `spec.resources` sets, which claims do not raise.
     fixed: Vec<String>,
+    /// Whether the pod is past the webhook, so that nothing more will be written into its requests.
+    pub(super) is_admitted: bool,
 }
 
 impl Bill {
@@ -26,6 +28,7 @@ impl Bill {
     pub(super) fn of(pod: &Pod) -> Result<(Self, Option<Pod>), Error> {
         let pod = with_defaults(pod)?;
         let stated = Footprint::of(&pod, &[])?.requests;
+        let is_admitted = pod.status.as_ref().is_some_and(|it| it.phase.is_some());
         let is_charged = pod
             .metadata
             .annotations
@@ -44,7 +47,15 @@ impl Bill {
             .flatten()
             .map(|it| it.0.clone())
             .collect();
-        Ok((Self { stated, own, fixed }, level.is_some().then_some(pod)))
+        Ok((
+            Self {
+                stated,
+                own,
+                fixed,
+                is_admitted,
+            },
+            level.is_some().then_some(pod),
+        ))
     }
 
     /// Whether the requests alone pay for the claims, as a node asks of a pod where accounting is emulated.

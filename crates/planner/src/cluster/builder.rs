@@ -26,8 +26,6 @@ use crate::util::HashMap;
 pub struct Builder {
     cluster: Cluster,
     gpu_overhead: Vec<GpuOverhead>,
-    /// Whether Kubernetes itself counts claims, as it does where a slice came with costs.
-    is_native: bool,
     taint_rules: Vec<DeviceTaintRule>,
     /// By claim: the devices that it was allocated, which may not have been added yet.
     results: HashMap<usize, Vec<Allocated>>,
@@ -69,13 +67,13 @@ impl Builder {
             templates,
             needs,
             hints,
+            is_native: false,
             journal: None,
         };
         let (taint_rules, results, pods, pod_ids) = Default::default();
         Self {
             cluster,
             gpu_overhead: gpu_overhead.to_vec(),
-            is_native: false,
             taint_rules,
             results,
             pods,
@@ -88,6 +86,17 @@ impl Builder {
     /// Once a pod has spent twenty such budgets, each further node gets a two-hundredth of one.
     pub fn set_step_budget(&mut self, steps: u64) {
         self.cluster.allocator.budget = steps;
+    }
+
+    /// Whether a CEL literal that can never parse, such as `quantity('80GB')`, is an error in what is added from now on.
+    ///
+    /// By default it is not, since an API server stores it. It is then a cause for each pod that meets it.
+    pub fn set_strict_literals(&mut self, is_strict: bool) {
+        self.cluster
+            .allocator
+            .catalog
+            .selectors
+            .refuses_bad_literals = is_strict;
     }
 
     /// One with no `Ready` condition is ready. One that does not say how many pods it takes, takes 110.
@@ -105,7 +114,7 @@ impl Builder {
 
     /// Our own devices get their costs here, whichever accounting mode published them.
     pub fn add_slice(&mut self, mut slice: ResourceSlice) -> Result<(), Error> {
-        self.is_native |= declares_costs(&slice);
+        self.cluster.is_native |= declares_costs(&slice);
         declare_costs(&mut slice, &self.gpu_overhead);
         self.cluster.allocator.inventory.add_slice(slice)
     }
@@ -285,14 +294,14 @@ impl Builder {
             allocation.holds.iter().for_each(|it| inventory.take(it));
         }
         for pod in self.pods {
-            cluster.settle(pod, self.is_native);
+            cluster.settle(pod);
         }
         self.cluster
     }
 }
 
 impl Cluster {
-    fn settle(&mut self, pod: BoundPod, is_native: bool) {
+    fn settle(&mut self, pod: BoundPod) {
         let known: Vec<_> = pod
             .claims
             .iter()
@@ -315,7 +324,7 @@ impl Cluster {
         });
         let mut claimed = claimed(costs, None).unwrap_or_default();
         // Its author may have written the charge in. The scheduler then sees the requests, and nothing more.
-        if !is_native && pod.bill.covers(&claimed) {
+        if !self.is_native && pod.bill.covers(&claimed) {
             claimed.clear();
         }
         self.nodes[node].admit(pod.name, &pod.bill.with_claims(&claimed));

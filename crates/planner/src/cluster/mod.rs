@@ -43,6 +43,8 @@ pub struct Cluster {
     templates: HashMap<String, Id<Spec>>,
     needs: Interner<ask::Needs>,
     hints: hints::Hints,
+    /// Whether Kubernetes itself counts claims, as it does where a slice came with costs.
+    is_native: bool,
     /// While a gang is on trial: how to take it back.
     journal: Option<Vec<place::Undo>>,
 }

@@ -154,6 +154,7 @@ impl Cluster {
         let mut needs = Needs::clone(&ask.needs);
         // The pod will be made again, and charged for what it then asks.
         needs.bill.stated = needs.bill.own.clone();
+        needs.bill.is_admitted = false;
         match change {
             Change::Tolerate { claim: None, taint } => {
                 needs.tolerations.push(Toleration::of_printed(taint))
