@@ -50,6 +50,8 @@ pub(crate) fn suggest(model: &mut Model, pods: &[Pod]) -> Result<Vec<Suggestion>
 /// The pod as it would be made again, with the trial's template in place of `template`.
 fn on_trial(pod: &Pod, template: &str) -> Pod {
     let mut pod = pod.clone();
+    // It has yet to meet the webhook, which will charge it.
+    pod.status.iter_mut().for_each(|it| it.phase = None);
     let made = (pod.status.as_mut()).and_then(|it| it.resource_claim_statuses.as_mut());
     let mut none = Vec::new();
     let made = made.unwrap_or(&mut none);

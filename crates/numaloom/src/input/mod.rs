@@ -3,6 +3,7 @@
 pub(crate) mod gpu_api;
 pub(crate) mod inventory;
 pub(crate) mod live;
+mod near_misses;
 pub(crate) mod requests;
 pub(crate) mod wanted;
 pub(crate) mod workloads;
@@ -26,6 +27,9 @@ pub(crate) fn read_files(files: &[PathBuf]) -> Result<Manifests> {
         output::warning(&anyhow!(
             "{origin}: skipped, since it is not a Kubernetes object"
         ));
+    }
+    for warning in manifests.objects().iter().filter_map(near_misses::warning) {
+        output::warning(&warning.into());
     }
     Ok(manifests)
 }

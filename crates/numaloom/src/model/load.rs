@@ -1,6 +1,6 @@
 //! Hands objects to the planner, and adds those that they imply.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -21,6 +21,7 @@ use crate::input::gpu_api;
 use crate::input::requests::is_allocated;
 use crate::input::wanted::wanted;
 use crate::input::workloads::{has_ended, node_name, pod_namespace};
+use crate::output;
 use crate::progress::Progress;
 
 /// The chart makes a DeviceClass for each.
@@ -34,6 +35,8 @@ impl<'a> Model<'a> {
             facts: Facts::default(),
             namespace: sources.namespace,
             slice_nodes: BTreeSet::new(),
+            is_dump: sources.is_dump,
+            slices_in_files: BTreeMap::new(),
         };
         // First, so that the input's replace them.
         for kind in DEVICE_KINDS.iter().filter(|_| sources.implies_classes) {
@@ -56,6 +59,7 @@ impl<'a> Model<'a> {
         for machines in sources.machines {
             loader.add_machines(machines)?;
         }
+        loader.warn_of_leftovers();
         for (objects, is_new) in layers {
             let is_stored = |it: &&Object| it.has("spec.nodeName") || it.has("status.phase");
             let pods = Vec::from_iter(objects.iter().filter(|it| it.is::<Pod>()).filter(is_stored));
@@ -99,6 +103,9 @@ struct Loader<'a> {
     facts: Facts<'a>,
     namespace: &'a str,
     slice_nodes: BTreeSet<String>,
+    is_dump: bool,
+    /// The first for each node.
+    slices_in_files: BTreeMap<String, &'a Object>,
 }
 
 impl<'a> Loader<'a> {
@@ -106,13 +113,23 @@ impl<'a> Loader<'a> {
         let namespace = || object.namespace().unwrap_or(self.namespace);
         let key = || format!("{}/{}", namespace(), object.name());
         let refuse = |error| gpu_api::refusal(object, &error);
-        // A cluster's controller may not have made what a stored object stands for.
-        let is_implied = || is_new || !object.has("metadata.uid");
+        // What a cluster has stored is taken as it is: its controller may not have made what an object stands for,
+        // and one bad selector in it must not keep every pod from being explained.
+        let is_written = is_new || !object.has("metadata.uid");
+        self.builder.set_strict_literals(is_written);
         let added = if let Some(Plentiful::Node(node)) = read {
             self.facts.nodes.insert(object.name().to_owned());
             self.builder.add_node(&node)
         } else if let Some(Plentiful::Slice(slice)) = read {
             self.note(&slice);
+            if let Some(node) = slice
+                .spec
+                .node_name
+                .as_ref()
+                .filter(|_| is_new || self.is_dump)
+            {
+                self.slices_in_files.entry(node.clone()).or_insert(object);
+            }
             self.builder.add_slice(*slice)
         } else if let Some(Plentiful::Claim(claim)) = read {
             if is_allocated(&claim) {
@@ -129,13 +146,13 @@ impl<'a> Loader<'a> {
         } else if object.is::<DeviceTaintRule>() {
             self.builder.add_taint_rule(&object.parse()?);
             Ok(())
-        } else if object.is::<GpuClassParameters>() && is_implied() {
+        } else if object.is::<GpuClassParameters>() && is_written {
             let class = numaloom_api::device_class(&gpu_api::parse(object)?).map_err(refuse)?;
             self.builder.add_class(&class)
         } else if object.is::<GpuRequirements>() {
             let mut requirements: GpuRequirements = gpu_api::parse(object)?;
             requirements.metadata.namespace = Some(namespace().to_owned());
-            let template = is_implied().then(|| numaloom_api::claim_template(&requirements));
+            let template = is_written.then(|| numaloom_api::claim_template(&requirements));
             let template = template.transpose().map_err(refuse)?;
             self.facts.requirements.insert(key(), requirements);
             template.map_or(Ok(()), |it| self.builder.add_template(&it))
@@ -169,6 +186,24 @@ impl<'a> Loader<'a> {
             self.facts.nodes = HashSet::from_iter(self.slice_nodes.iter().cloned());
         }
         Ok(())
+    }
+
+    fn warn_of_leftovers(&self) {
+        let slices = self.slices_in_files.iter();
+        let mut left =
+            slices.filter(|(node, _)| !node.is_empty() && !self.facts.nodes.contains(*node));
+        let Some((node, slice)) = left.next() else {
+            return;
+        };
+        let others = match left.count() {
+            0 => String::new(),
+            more => format!(
+                "; so are the slices of {} more",
+                crate::text::count(more, "node")
+            ),
+        };
+        let problem = format_args!("skipped, since there is no Node {node:?}{others}");
+        output::warning(&slice.error_at("spec.nodeName", problem).into());
     }
 
     fn add_machines(&mut self, machines: &Machines) -> Result<()> {

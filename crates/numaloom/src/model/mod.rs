@@ -23,6 +23,8 @@ use crate::input::workloads::pod_namespace;
 pub(crate) struct Sources<'a> {
     /// As they are stored, in a cluster or a dump of one.
     pub(crate) stored: Option<&'a Manifests>,
+    /// Whether `stored` was read from files.
+    pub(crate) is_dump: bool,
     /// As they will be once they are applied, and our controller has seen them.
     pub(crate) applied: Option<&'a Manifests>,
     pub(crate) machines: &'a [Machines],
@@ -37,6 +39,7 @@ impl<'a> Sources<'a> {
     pub(crate) fn stored(manifests: &'a Manifests, namespace: &'a str) -> Self {
         Self {
             stored: Some(manifests),
+            is_dump: false,
             applied: None,
             machines: &[],
             implies_classes: false,
@@ -48,6 +51,7 @@ impl<'a> Sources<'a> {
     pub(crate) fn dump(manifests: &'a Manifests, namespace: &'a str) -> Self {
         let is_stored_class = |it: &Object| it.is::<DeviceClass>() && it.has("metadata.uid");
         Self {
+            is_dump: true,
             implies_classes: !manifests.objects().iter().any(is_stored_class),
             ..Self::stored(manifests, namespace)
         }

@@ -76,6 +76,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut model = Model::load(Sources {
         stored: live.as_ref().map(|live| &live.manifests),
+        is_dump: false,
         applied: Some(&files),
         machines: &machines,
         // A cluster that lacks them would refuse the pods.
@@ -93,6 +94,12 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
     workloads.retain(|workload| !model.is_settled(workload.object));
     select::warn_of_unmodelled(&workloads);
+    if let Some(live) = &live {
+        for object in select::running(&workloads, &live.manifests)? {
+            let problem = "it runs in the cluster already, and is planned on top of its own pods";
+            output::warning(&object.error(problem).into());
+        }
+    }
 
     let fills = match args.fill {
         true => place::fill(&mut model, &workloads)?,

@@ -176,7 +176,11 @@ pub(super) fn fill<'a>(model: &mut Model, workloads: &'a [Workload]) -> Result<V
     let progress = Progress::counting("Filling the nodes with each workload", workloads.len());
     let mut fills = Vec::new();
     for workload in workloads.iter().filter(|it| it.pods_per_copy() > 0) {
-        let pods = workload.unit(0).pods;
+        let mut pods = workload.unit(0).pods;
+        // A copy has yet to meet the webhook, which will charge it.
+        for status in pods.iter_mut().filter_map(|it| it.status.as_mut()) {
+            status.phase = None;
+        }
         let fill = model.cluster.fill(&pods, MAX_PODS / pods.len());
         let fill = fill.map_err(|error| blame(model, workload, &error))?;
         fills.push(Filled {

@@ -73,7 +73,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     };
     let manifests = output::kept_until_exit(manifests);
     let namespace = args.cluster.namespace.as_deref();
-    let model = Model::load(Sources::stored(manifests, "default"))?;
+    let model = Model::load(Sources {
+        is_dump: !args.files.is_empty(),
+        ..Sources::stored(manifests, "default")
+    })?;
     if model.facts.nodes.is_empty() && !args.files.is_empty() {
         bail!("found no Node or ResourceSlice in {:?}", args.files);
     }

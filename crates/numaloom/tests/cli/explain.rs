@@ -367,3 +367,42 @@ fn names_cannot_steer_the_terminal() {
         );
     }
 }
+
+#[test]
+fn a_bad_literal_that_a_cluster_has_stored_is_a_cause() {
+    let expression = "device.capacity['numaloom.dev'].memory.isLessThan(quantity('80GB'))";
+    let mut stored = template("job", gpus_where(1, expression));
+    stored["metadata"]["uid"] = json!("1");
+    let report = why(gpu_nodes(1), stored);
+    assert!(report.contains("\"80GB\""), "{report}");
+}
+
+/// A pod that requests 150 of a node's 224 CPUs, and claims more.
+fn uncharged(source: Value, phase: Option<&str>) -> (i32, Value) {
+    let mut job = pod("job", "job");
+    job["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": 150, "memory": "8Gi"});
+    job["status"] = json!({"phase": phase});
+    gpu_nodes(1).with([source, job]).json("explain job")
+}
+
+#[test]
+fn a_pod_that_missed_the_webhook_counts_as_its_requests_if_they_cover_its_claims() {
+    assert_eq!(uncharged(template("job", cpus(100)), Some("Pending")).0, 0);
+    // This one has yet to be charged.
+    assert_eq!(uncharged(template("job", cpus(100)), None).0, 1);
+}
+
+#[test]
+fn suggestions_charge_a_pod_that_missed_the_webhook() {
+    for source in [
+        template("job", cpus(120)),
+        requirements("job", json!({"count": 1, "cpusPerGPU": 120})),
+    ] {
+        let (status, report) = uncharged(source, Some("Pending"));
+        let suggestions = report["pods"][0]["suggestions"].to_string();
+        assert!(
+            status == 1 && suggestions.contains("74 instead of 120"),
+            "{suggestions}"
+        );
+    }
+}

@@ -396,6 +396,16 @@ fn a_bad_expression_or_amount_has_its_line() {
             "!= ",
             "<stdin>:14: ResourceClaimTemplate \"t\": spec.spec.devices.requests[0].exactly.selectors[0].cel.expression: ",
         ),
+        (
+            "device.driver != ''",
+            "device.capacity['numaloom.dev'].memory.isLessThan(quantity('80GB'))",
+            "<stdin>:14: ResourceClaimTemplate \"t\": spec.spec.devices.requests[0].exactly.selectors[0].cel.expression: \"80GB\" is not a quantity",
+        ),
+        (
+            "device.driver != ''",
+            "semver('560', true).major() > 0 && semver('560').major() > 0",
+            "<stdin>:14: ResourceClaimTemplate \"t\": spec.spec.devices.requests[0].exactly.selectors[0].cel.expression: \"560\" is not a semantic",
+        ),
         ("4Gi", "4GB", "<stdin>:11: ResourceClaimTemplate \"t\""),
         (
             "cpusPerGPU: 2",
@@ -507,4 +517,84 @@ fn a_name_cannot_turn_its_line_around() {
     let dump = half().with([pod("a\u{202e}b", "half")]);
     let report = dump.text("plan --machine dgx-h100", 0);
     assert!(report.contains(r"Pod a\u{202e}b fits"), "{report}");
+}
+
+#[test]
+fn what_only_looks_like_input_gets_one_warning() {
+    let respelt = |field: &str, text: &str, mut object: Value| {
+        object[field] = json!(text);
+        object
+    };
+    let versioned = |it| respelt("apiVersion", it, requirements("r", json!({"count": 1})));
+    let train = json!({"runtimeRef": {"name": "torch"}, "trainer": {"numNodes": 2}});
+    let mut slices = Dump::default().nodes("dgx-h100", "lost", 2).0;
+    slices.retain(|it| it["kind"] != "Node");
+    for (objects, expected) in [
+        (
+            vec![object(
+                "trainer.kubeflow.org/v1alpha1",
+                "TrainJob",
+                "t",
+                train,
+            )],
+            "TrainJob \"t\": skipped",
+        ),
+        (
+            vec![respelt("kind", "pod", pod("q", "half"))],
+            "kind: skipped, since the kind is spelt Pod",
+        ),
+        (
+            vec![respelt("kind", "deployment", deployment(1))],
+            "is spelt Deployment",
+        ),
+        (
+            vec![versioned("gpu.numaloom.dev/v9")],
+            "is unknown; read as gpu.numaloom.dev/v1alpha1",
+        ),
+        (vec![versioned("gpu.numaloom.dev")], "is unknown; skipped"),
+        (
+            slices,
+            "there is no Node \"lost-1\"; so are the slices of 1 node more",
+        ),
+    ] {
+        let dump = half().nodes("dgx-h100", "gpu", 1).with([pod("p", "half")]);
+        let (status, _, warnings) = outcome(dump.with(objects).command("plan"));
+        assert_eq!((status, warnings.lines().count()), (0, 1), "{warnings}");
+        assert!(warnings.contains(expected), "{warnings}");
+    }
+}
+
+#[test]
+fn gpus_that_are_never_together_are_blamed_before_what_goes_with_them() {
+    for (count, cpus, memory, reason) in [
+        (8, 16, "1Gi", "at most 4 on one NUMA node"),
+        (8, 2, "200Gi", "at most 4 on one NUMA node"),
+        (4, 32, "1Gi", "128 CPUs"),
+    ] {
+        let spec = json!({"count": count, "cpusPerGPU": cpus, "hostMemoryPerGPU": memory, "alignment": "single-numa"});
+        let found = last_reason("dgx-h100", 1, spec);
+        assert!(found.as_str().unwrap().contains(reason), "{found}");
+    }
+}
+
+#[test]
+fn slices_need_no_count() {
+    let mut dump = half().nodes("dgx-h100", "gpu", 1).with([deployment(2)]);
+    for slice in dump.0.iter_mut().filter(|it| it["kind"] == "ResourceSlice") {
+        slice["spec"]["pool"] = json!({"name": slice["spec"]["pool"]["name"]});
+    }
+    dump.text("plan", 0);
+}
+
+#[test]
+fn copies_of_a_pod_that_missed_the_webhook_are_charged() {
+    let mut job = pod("p", "r");
+    job["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": 50});
+    job["status"] = json!({"phase": "Pending"});
+    let spec = json!({"count": 1, "cpusPerGPU": 50});
+    let dump = Dump::default().nodes("dgx-h100", "gpu", 1);
+    let (_, report) = dump
+        .with([requirements("r", spec), job])
+        .json("plan --fill");
+    assert_eq!(report["fill"][0]["copies"], 2);
 }

@@ -63,7 +63,11 @@ impl<'a> Workload<'a> {
     /// `namespace` is for an object that names none.
     pub(crate) fn read(object: &'a Object, namespace: Option<&str>) -> Result<Option<Self>> {
         let Some(mut workload) = kinds::read(object)? else {
-            if object.has_pod_template() {
+            // A TrainJob's templates are in the runtime that it names.
+            let makes_pods = object.has_pod_template()
+                || (object.group(), object.kind()) == ("trainer.kubeflow.org", "TrainJob");
+            // A misspelt kind has had its warning.
+            if makes_pods && super::near_misses::meant_kind(object).is_none() {
                 let skipped = object.error("skipped, since pods of this kind are not read");
                 output::warning(&skipped.into());
             }
