@@ -196,13 +196,16 @@ impl Device<'_> {
     /// The driver's own verdict, which only recent ones give.
     pub(crate) fn needs_recovery(&self) -> Result<bool> {
         const RECOVERY_ACTION: u32 = 230;
+        const NONE: u32 = 0;
+        // This is about the link to other nodes, and no reset of the GPU would end it.
+        const RECOVER_IMEX_DOMAIN: u32 = 5;
         let mut field = FieldValue {
             id: RECOVERY_ACTION,
             ..FieldValue::default()
         };
         call!(self.nvml, "nvmlDeviceGetFieldValues", self.handle => Handle, 1 => i32, &mut field => *mut FieldValue)?;
         match field.code {
-            0 => Ok(field.value[0] != 0),
+            0 => Ok(!matches!(field.value[0], NONE | RECOVER_IMEX_DOMAIN)),
             code => Err(Code(code)),
         }
     }

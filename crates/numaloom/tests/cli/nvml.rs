@@ -138,6 +138,8 @@ fn lasting_faults_are_named_and_a_contained_error_is_not() {
     for (file, value, expected) in [
         ("ecc", 2, Some("uncorrectable ECC error")),
         ("recovery-action", 0, None),
+        // The IMEX domain's trouble, and not the GPU's.
+        ("recovery-action", 5, None),
         ("recovery-action", 1, Some("asks for a reset")),
         ("remap-failed", 1, Some("could not be remapped")),
         ("error", 15, Some("fallen off the bus")),
