@@ -26,6 +26,8 @@ const LIBRARY_DIRS: [&str; 10] = [
     "lib64",
     "lib",
 ];
+/// A compiler that CUDA loads at run time. Unlike the driver's other libraries, it is not named after its version.
+const UNVERSIONED_LIBRARY: &str = "libnvidia-nvvm70.so.";
 const PROGRAM_DIRS: [&str; 4] = ["usr/bin", "usr/lib/nvidia/current", "usr/local/bin", "bin"];
 const PROGRAMS: [&str; 4] = [
     "nvidia-smi",
@@ -78,9 +80,11 @@ impl NvidiaDriver {
     fn take_files(&mut self, root: &Path, driver_root: &Path) -> bool {
         let seen = |on_host: &Path| root.join(on_host.strip_prefix("/").unwrap_or(on_host));
         let suffix = format!(".so.{}", self.version);
+        let is_wanted =
+            |name: &str| name.ends_with(&suffix) || name.starts_with(UNVERSIONED_LIBRARY);
         let mut libraries = BTreeMap::new();
         for dir in LIBRARY_DIRS.map(|dir| driver_root.join(dir)) {
-            for name in files_in(&seen(&dir), |name| name.ends_with(&suffix)) {
+            for name in files_in(&seen(&dir), is_wanted) {
                 let path = dir.join(&name);
                 if let Some(soname) = elf::soname(&seen(&path)) {
                     libraries.entry(soname).or_insert(path);

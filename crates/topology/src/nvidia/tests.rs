@@ -55,6 +55,8 @@ fn the_files_are_those_of_the_loaded_version() {
         "usr/lib/libodd.so.570.86.15",
         &library("lib/../../etc/passwd"),
     );
+    let compiler = "libnvidia-nvvm70.so.4";
+    install(&tree, &format!("usr/lib/{compiler}"), &library(compiler));
     tree.file("usr/bin/nvidia-smi", "");
     let files = driver(&tree, None).files;
     let listed: Vec<_> = files
@@ -68,9 +70,11 @@ fn the_files_are_those_of_the_loaded_version() {
             "/usr/lib/libcuda.so /usr/lib/libcuda.so.570.86.15",
             "/usr/lib/libcuda.so.1 /usr/lib/libcuda.so.570.86.15",
             "/usr/lib/libnvidia-ml.so.1 /usr/lib/libnvidia-ml.so.570.86.15",
+            "/usr/lib/libnvidia-nvvm70.so.4 /usr/lib/libnvidia-nvvm70.so.4",
             "/usr/lib64/libcuda.so /usr/lib/libcuda.so.570.86.15",
             "/usr/lib64/libcuda.so.1 /usr/lib/libcuda.so.570.86.15",
             "/usr/lib64/libnvidia-ml.so.1 /usr/lib/libnvidia-ml.so.570.86.15",
+            "/usr/lib64/libnvidia-nvvm70.so.4 /usr/lib/libnvidia-nvvm70.so.4",
             "/usr/local/nvidia/lib64/libcuda.so /usr/lib/libcuda.so.570.86.15",
             "/usr/local/nvidia/lib64/libcuda.so.1 /usr/lib/libcuda.so.570.86.15",
         ]
