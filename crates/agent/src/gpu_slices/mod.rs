@@ -43,10 +43,14 @@ pub(crate) async fn run(node: &Node, client: &Client) {
         // It fails only when the sender is gone, and `node` has it.
         let _ = inventory.wait_for(|inventory| inventory.complete).await;
         let (mut allocations, mut stored, mut outage) = (Allocations::default(), None, None);
+        let mut had_node = false;
         loop {
             let is_whole = allocations.refresh(node, client).await;
             let report = Report::new(&node.inventory(), &node.ledger.borrow(), &allocations);
-            if stored.as_ref() != Some(&report) {
+            had_node |= report.node_uid.is_some();
+            // The agent outlives its Node for a while. What it wrote then would have no owner, and stay for ever.
+            let is_orphan = had_node && report.node_uid.is_none();
+            if !is_orphan && stored.as_ref() != Some(&report) {
                 stored = None;
                 if let Err(error) = store(&api, name, &report).await {
                     let backoff = outage.get_or_insert_with(|| {

@@ -85,8 +85,32 @@ fn it_follows_a_claim_from_allocation_to_unprepare_and_goes_with_the_node() -> R
     assert!(runtime.block_on(kubelet.unprepare(&claims))?[0].is_ok());
     wait_for_claims(idle)?;
 
-    drop(agent);
+    // The finalizer keeps the report in sight while the agent outlives its Node.
+    let set_finalizers = |finalizers: Value| {
+        let patch = json!({"metadata": {"finalizers": finalizers}}).to_string();
+        plane().kubectl(&[&["patch", "--type=merge", "--patch", &patch], &get[..]].concat())
+    };
+    set_finalizers(json!(["example.com/test"]))?;
+    let before = writes()?;
     plane().kubectl(&["delete", "node", NS])?;
+    wait_for("the agent and the collector to notice", PATIENCE, || {
+        let (slices, report) = (plane().slices(NS)?, plane().get_json(&get)?);
+        ensure!(!report["metadata"]["deletionTimestamp"].is_null());
+        let is_ownerless = |it: &Value| it["metadata"]["ownerReferences"].is_null();
+        Ok(ensure!(slices.iter().any(is_ownerless)))
+    })?;
+    create([node(NS, NS)])?;
+    let uid = plane().get_json(&["node", NS])?["metadata"]["uid"].take();
+    wait_for("the new Node to own the report", PATIENCE, || {
+        let report = plane().get_json(&get)?;
+        Ok(ensure!(
+            report["metadata"]["ownerReferences"][0]["uid"] == uid
+        ))
+    })?;
+    assert_eq!(writes()?, before + 1, "it was left with no owner");
+
+    drop(agent);
+    set_finalizers(Value::Null)?;
     plane()
         .kubectl(&[&["wait", "--for=delete", "--timeout=60s"], &get[..]].concat())
         .map(drop)
