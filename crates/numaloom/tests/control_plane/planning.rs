@@ -128,6 +128,13 @@ fn the_scheduler_does_what_was_planned_and_takes_what_was_suggested() -> Result<
         );
     }
 
+    let again = format!("plan --cluster -n planned -f {}", file.display());
+    let (_, _, warnings) = numaloom(&kubeconfig, &again)?;
+    assert!(
+        warnings.contains("Pod \"second\": it runs in the cluster already"),
+        "{warnings}"
+    );
+
     let (_, top) = run("top planned")?;
     let free = |numa: usize| &top["nodes"][0]["numaNodes"][numa]["gpus"]["free"];
     assert_eq!(
