@@ -28,6 +28,8 @@ pub struct Options {
     pub static_cdi_dir: PathBuf,
     /// The host's folder that NVIDIA's driver is installed in. Without one, the usual ones are tried.
     pub nvidia_driver_root: Option<PathBuf>,
+    /// Whether an NVIDIA GPU is kept back until its containers can be given the driver's libraries.
+    pub require_nvidia_libraries: bool,
     /// Where it records prepared claims.
     pub state_dir: PathBuf,
     /// The container runtime's NRI socket.
@@ -54,6 +56,7 @@ impl Options {
             cdi_dir: "/var/run/cdi".into(),
             static_cdi_dir: "/etc/cdi".into(),
             nvidia_driver_root: None,
+            require_nvidia_libraries: false,
             state_dir: "/var/lib/numaloom".into(),
             nri_socket: "/var/run/nri/nri.sock".into(),
             listen: None,

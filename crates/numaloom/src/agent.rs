@@ -47,6 +47,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     nvidia_driver_root: Option<PathBuf>,
 
+    /// Keep an NVIDIA GPU back until its containers can be given the driver's libraries
+    #[arg(long)]
+    require_nvidia_libraries: bool,
+
     /// Where prepared claims are recorded
     #[arg(long, value_name = "DIR", default_value_os_t = defaults().state_dir)]
     state_dir: PathBuf,
@@ -87,6 +91,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     options.cdi_dir = args.cdi_dir;
     options.static_cdi_dir = args.static_cdi_dir;
     options.nvidia_driver_root = args.nvidia_driver_root;
+    options.require_nvidia_libraries = args.require_nvidia_libraries;
     options.state_dir = args.state_dir;
     options.nri_socket = args.nri_socket;
     options.listen = args.listen;

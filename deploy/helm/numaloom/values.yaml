@@ -87,7 +87,8 @@ agent:
   # No CPU limit: every container on the node waits for the agent's answer before it starts.
   resources:
     requests: {cpu: 20m, memory: 32Mi}
-    limits: {memory: 256Mi}
+    # Room for the child processes that load NVML.
+    limits: {memory: 1Gi}
   podAnnotations: {}
   podLabels: {}
 

@@ -20,6 +20,7 @@ use crate::status::Notice;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
     pub(super) enforcing: bool,
+    pub(super) needs_nvidia_libraries: bool,
     pub(super) machine: Machine,
     pub(super) settings: Settings,
     pub(super) kubelet: Option<KubeletSettings>,

@@ -39,6 +39,7 @@ impl Surveyor {
         let settings = config.for_node(&[].into()).1.clone();
         let facts = Facts {
             enforcing: options.enforce,
+            needs_nvidia_libraries: options.require_nvidia_libraries,
             settings,
             ..Facts::default()
         };

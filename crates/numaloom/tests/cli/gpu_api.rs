@@ -44,18 +44,26 @@ fn account_counts_a_pod_that_names_a_requirement() {
     };
     let class = "apiVersion: gpu.numaloom.dev/v1alpha1\nkind: GPUClassParameters\nmetadata: {name: big}\n---\n";
     let report = json(&mut account(
-        class.to_owned() + &example.replace("  count: 1", "  count: 3\n  className: big"),
+        class.to_owned() + &example.replace("count: 4", "count: 3, className: big"),
     ));
     assert_eq!(
         report[0]["requests"],
-        json!({"cpu": "6", "memory": "784Mi"})
+        json!({"cpu": "36", "memory": "307216Mi"})
     );
 
     let said = refusal(&mut account(
-        example.replace("  cpusPerGPU: 2", "  cpusPerGPU: 1.5"),
+        example.replace("cpusPerGPU: 12", "cpusPerGPU: 1.5"),
     ));
     assert!(
         said.contains(r#"GPURequirements "trainer": spec.cpusPerGPU: 1500m is not a whole number"#),
         "{said}"
     );
+}
+
+#[test]
+fn the_readme_opens_with_the_real_plan_of_the_example() {
+    const COMMAND: &str = "plan --machine dgx-h100 -f examples/training.yaml";
+    let plan = stdout(numaloom().current_dir(workspace_root()).args(COMMAND.split(' ')));
+    let readme = fs::read_to_string(workspace_root().join("README.md")).unwrap();
+    assert!(readme.contains(&format!("$ numaloom {COMMAND}\n{plan}```")), "{plan}");
 }

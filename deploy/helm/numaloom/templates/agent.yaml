@@ -50,6 +50,9 @@ spec:
             - {{ printf "--cdi-dir=%s" $paths.cdiDir | quote }}
             - {{ printf "--static-cdi-dir=%s" $paths.staticCdiDir | quote }}
             - {{ printf "--nri-socket=%s" $paths.nriSocket | quote }}
+            {{- if .Values.nvidia.enabled }}
+            - --require-nvidia-libraries
+            {{- end }}
             {{- with $driverRoot }}
             - {{ printf "--nvidia-driver-root=%s" . | quote }}
             {{- end }}

@@ -33,7 +33,6 @@ pub(super) struct Target {
     machine: Machine,
     settings: Gpus,
     rescan_period: Duration,
-    /// The label by which the GPU Operator has asked all users of the driver to leave.
     paused_by: Option<String>,
 }
 
@@ -45,16 +44,21 @@ impl Target {
             ..Self::default()
         };
         // The Node's labels choose the settings, and may say that an upgrade is under way.
-        if let Some(node) = facts.node.as_ref().filter(|_| target.settings.enabled) {
+        if facts.node.is_some() && target.settings.enabled {
             target.machine.gpus.clone_from(&facts.machine.gpus);
             (target.machine.nvidia_driver).clone_from(&facts.machine.nvidia_driver);
-            let pause = node.labels.iter().find(|(key, value)| {
-                key.starts_with("nvidia.com/gpu.deploy.") && value.contains("paused-for-")
-            });
-            target.paused_by = pause.map(|(key, value)| format!("{key}={value}"));
+            target.paused_by = pause_label(facts);
         }
         target
     }
+}
+
+/// The label by which the GPU Operator has asked all users of the driver to leave.
+pub(super) fn pause_label(facts: &Facts) -> Option<String> {
+    let (key, value) = facts.node.as_ref()?.labels.iter().find(|(key, value)| {
+        key.starts_with("nvidia.com/gpu.deploy.") && value.contains("paused-for-")
+    })?;
+    Some(format!("{key}={value}"))
 }
 
 /// The GPUs that NVML could tell about.
@@ -175,8 +179,10 @@ impl Monitor<'_> {
     }
 
     async fn keep_watching(&self) {
-        let fresh_backoff = || Backoff::up_to(Duration::from_secs(60));
+        const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+        let fresh_backoff = || Backoff::up_to(LONGEST_PAUSE);
         let mut backoff = fresh_backoff();
+        let mut last_failure = Instant::now();
         // NVML keeps no events, so a watcher stays until its successor is listening.
         let mut previous: Option<Session> = None;
         loop {
@@ -200,7 +206,12 @@ impl Monitor<'_> {
             // The usual cause is a GPU that is lost.
             self.read_now.notify_one();
             session.end().await;
+            // Events are lost during a pause, so failures that are far apart must not lengthen it.
+            if last_failure.elapsed() > LONGEST_PAUSE {
+                backoff = fresh_backoff();
+            }
             backoff.pause().await;
+            last_failure = Instant::now();
         }
     }
 

@@ -93,7 +93,7 @@ async fn a_claim_follows_its_gpu_through_an_upgrade_that_nothing_of_ours_blocks(
     let edits = node.edits(&claim)?;
     assert_eq!(numbers(&edits)[0], "/dev/nvidia0 195:0");
     assert_eq!(edits["env"][3], "NVIDIA_VISIBLE_DEVICES=void");
-    // An idle GPU can be reset while another is at work.
+    // Only the GPU that is at work is watched.
     node.wait_until_in_use(GPUS[0], true)?;
     node.wait_until_in_use(GPUS[1], false)?;
 
@@ -106,6 +106,7 @@ async fn a_claim_follows_its_gpu_through_an_upgrade_that_nothing_of_ours_blocks(
     node.plane
         .wait_for_event("upgrade", "NVML is left closed")?;
     node.wait_until_in_use("", false)?;
+    node.wait_for_gpus("")?;
     node.remove("proc/driver/nvidia")?;
     node.remove("run/nvidia/driver")?;
     wait_for("the spec to go", PATIENCE, || {
