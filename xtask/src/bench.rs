@@ -16,21 +16,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     setup::control_plane()?;
     setup::lstopo()?;
     let binary = numaloom_binary(Profile::Release)?;
-    // The benchmark plays the kubelet, so it is optimized too, or its own time would be counted.
+    // A second optimized build would double the wait. The harness's own time counts against us, never for us.
     let build = cargo()
-        .args([
-            "build",
-            "--release",
-            "--package=numaloom",
-            "--package=numaloom-bench",
-        ])
+        .args(["build", "--workspace", "--bin=numaloom-bench"])
         .status();
     ensure!(
         build.context("cannot start cargo")?.success(),
         "cannot build the benchmark"
     );
 
-    let mut bench = std::process::Command::new(binary.with_file_name("numaloom-bench"));
+    let mut bench = std::process::Command::new(binary.with_file_name("../debug/numaloom-bench"));
     bench.arg(&binary).args(&args.parts);
     ensure!(
         without_network(bench)?.status()?.success(),

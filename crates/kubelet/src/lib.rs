@@ -16,8 +16,8 @@ mod settings;
 
 pub use checkpoint::{CheckpointedPolicies, CpuCheckpoint, PodCpus, checkpointed_policies};
 pub use plugin::{
-    ClaimRef, ClientError, DeviceHealth, DraDriver, DraPlugin, Health, HealthVersion, KubeletClient, PluginError, PreparedDevice,
-    RegistrationStatus,
+    ClaimRef, ClientError, DeviceHealth, DraDriver, DraPlugin, Health, HealthVersion,
+    KubeletClient, PluginError, PreparedDevice, RegistrationStatus,
 };
 pub use pod_resources::{
     ListedPod, ManagedResources, MemoryBlock, PluginDevice, PodResources, PodResourcesError,

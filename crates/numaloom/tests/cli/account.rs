@@ -84,7 +84,8 @@ fn summary(input: Value) -> String {
 #[test]
 fn a_claim_that_the_pods_statuses_leave_out_is_still_counted() {
     let mut pod = pod();
-    let nic = json!({"resourceClaimName": "nic", "overhead": [{"name": "memory", "perPod": "1Mi"}]});
+    let nic =
+        json!({"resourceClaimName": "nic", "overhead": [{"name": "memory", "perPod": "1Mi"}]});
     pod["status"] = json!({"nodeAllocatableResourceClaimStatuses": [nic]});
     assert_eq!(summary(json!([pod, claim()])), "podStatus 4 321Mi");
 }

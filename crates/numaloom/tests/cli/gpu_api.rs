@@ -63,7 +63,14 @@ fn account_counts_a_pod_that_names_a_requirement() {
 #[test]
 fn the_readme_opens_with_the_real_plan_of_the_example() {
     const COMMAND: &str = "plan --machine dgx-h100 -f examples/training.yaml";
-    let plan = stdout(numaloom().current_dir(workspace_root()).args(COMMAND.split(' ')));
+    let plan = stdout(
+        numaloom()
+            .current_dir(workspace_root())
+            .args(COMMAND.split(' ')),
+    );
     let readme = fs::read_to_string(workspace_root().join("README.md")).unwrap();
-    assert!(readme.contains(&format!("$ numaloom {COMMAND}\n{plan}```")), "{plan}");
+    assert!(
+        readme.contains(&format!("$ numaloom {COMMAND}\n{plan}```")),
+        "{plan}"
+    );
 }

@@ -3,12 +3,12 @@
 #![cfg(test)]
 
 mod account;
-mod export;
-mod nvml;
-mod gpu_api;
 mod dump;
 mod explain;
+mod export;
+mod gpu_api;
 mod kubectl;
+mod nvml;
 mod plan;
 mod shared_machines;
 mod top;

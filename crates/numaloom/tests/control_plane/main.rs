@@ -5,10 +5,10 @@
 mod account;
 mod controller;
 mod controller_certificates;
-mod export;
-mod gpus;
-mod gpu;
 mod differential;
+mod export;
+mod gpu;
+mod gpus;
 mod host;
 mod kubelet_settings;
 mod planning;

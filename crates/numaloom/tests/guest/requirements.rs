@@ -25,7 +25,8 @@ fn the_training_example_runs_with_its_gpu_and_that_gpus_cpus() -> Result<()> {
 fn check_the_worker(node: &Node) -> Result<()> {
     let pod = &wait_for("the Job's pod", Duration::from_secs(120), || {
         let name = "-o=jsonpath={.items[0].metadata.name}";
-        node.plane.kubectl(&["get", "pods", "-l=job-name=training", name])
+        node.plane
+            .kubectl(&["get", "pods", "-l=job-name=training", name])
     })?;
     node.wait_for_pod(pod)?;
 
