@@ -162,9 +162,18 @@ fn the_scheduler_does_what_was_planned_and_takes_what_was_suggested() -> Result<
     );
     assert_eq!(run("explain")?.1["pods"][0]["causes"][0], *cause);
 
-    // A dump says the same.
-    let kinds = "nodes,resourceslices,deviceclasses,resourceclaims,resourceclaimtemplates,pods";
-    std::fs::write(&file, plane.kubectl(&["get", kinds, "-A", "-o", "yaml"])?)?;
+    // A dump says the same. Other tests publish slices that have no Node, which would earn a warning.
+    let kinds = "nodes,deviceclasses,resourceclaims,resourceclaimtemplates,pods";
+    let dump = [
+        plane.kubectl(&["get", kinds, "-A", "-o=yaml"])?,
+        plane.kubectl(&[
+            "get",
+            "resourceslices",
+            "--field-selector=spec.nodeName=planned",
+            "-o=yaml",
+        ])?,
+    ];
+    std::fs::write(&file, dump.join("\n---\n"))?;
     assert_eq!(
         run(&format!("explain third -f {}", file.display()))?.1["pods"][0]["causes"][0],
         *cause

@@ -14,13 +14,16 @@ mod restarts;
 
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::Result;
 use numaloom_testbed::{BUSYBOX_IMAGE, Cgroup, Installed};
 use serde_json::{Value, json};
 
 const ALL_CPUS: &str = "0-7";
+
+/// The agent's Events from before any test had changed the node.
+static FIRST_NOTICES: OnceLock<String> = OnceLock::new();
 
 static CLUSTER: LazyLock<Mutex<Installed>> = LazyLock::new(|| {
     let cluster = Installed::start(Path::new(env!("CARGO_BIN_EXE_numaloom"))).unwrap();
@@ -29,6 +32,13 @@ static CLUSTER: LazyLock<Mutex<Installed>> = LazyLock::new(|| {
         .apply(&cluster.example("ordinary-pod.yaml").unwrap())
         .unwrap();
     cluster.wait_for_pod("ordinary").unwrap();
+    let events = [
+        "get",
+        "events",
+        "--field-selector=reportingComponent=numaloom.dev/agent",
+        "-o=jsonpath={.items[*].message}",
+    ];
+    FIRST_NOTICES.get_or_init(|| cluster.plane.kubectl(&events).unwrap());
     Mutex::new(cluster)
 });
 

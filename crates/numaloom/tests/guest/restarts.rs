@@ -33,14 +33,8 @@ fn wait_for_cpus(node: &Node, expected: &str) -> Result<()> {
 fn new_settings_are_published_and_a_pinned_pod_keeps_its_cpus_through_restarts() -> Result<()> {
     let node = Node::take()?;
     wait_for_cpus(&node, "2/1 4/1")?;
-    let events = [
-        "get",
-        "events",
-        "--field-selector=reportingComponent=numaloom.dev/agent",
-        "-o=jsonpath={.items[*].message}",
-    ];
     assert_eq!(
-        node.plane.kubectl(&events)?,
+        FIRST_NOTICES.get().unwrap(),
         "",
         "the kubelet's settings and the Node agree"
     );

@@ -97,15 +97,15 @@ fn it_follows_a_claim_from_allocation_to_unprepare_and_goes_with_the_node() -> R
         let (slices, report) = (plane().slices(NS)?, plane().get_json(&get)?);
         ensure!(!report["metadata"]["deletionTimestamp"].is_null());
         let is_ownerless = |it: &Value| it["metadata"]["ownerReferences"].is_null();
-        Ok(ensure!(slices.iter().any(is_ownerless)))
+        ensure!(slices.iter().any(is_ownerless));
+        Ok(())
     })?;
     create([node(NS, NS)])?;
     let uid = plane().get_json(&["node", NS])?["metadata"]["uid"].take();
     wait_for("the new Node to own the report", PATIENCE, || {
         let report = plane().get_json(&get)?;
-        Ok(ensure!(
-            report["metadata"]["ownerReferences"][0]["uid"] == uid
-        ))
+        ensure!(report["metadata"]["ownerReferences"][0]["uid"] == uid);
+        Ok(())
     })?;
     assert_eq!(writes()?, before + 1, "it was left with no owner");
 

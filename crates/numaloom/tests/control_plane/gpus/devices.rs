@@ -110,7 +110,8 @@ async fn a_claim_follows_its_gpu_through_an_upgrade_that_nothing_of_ours_blocks(
     node.remove("proc/driver/nvidia")?;
     node.remove("run/nvidia/driver")?;
     wait_for("the spec to go", PATIENCE, || {
-        Ok(ensure!(node.edits(&claim).is_err()))
+        ensure!(node.edits(&claim).is_err());
+        Ok(())
     })?;
     let refusal = node.prepare(&claim).await.unwrap_err().to_string();
     assert!(refusal.contains("its driver is not loaded"), "{refusal}");

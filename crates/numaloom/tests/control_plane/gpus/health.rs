@@ -107,7 +107,8 @@ async fn a_gpu_that_vanishes_under_a_claim_renames_no_other_and_lends_it_none() 
     ];
     wait_for_health(&node, HealthVersion::V1alpha1, &expected).await?;
     wait_for("the spec to go", PATIENCE, || {
-        Ok(ensure!(node.edits(&claim).is_err()))
+        ensure!(node.edits(&claim).is_err());
+        Ok(())
     })?;
 
     node.host.agent.start()?;
