@@ -20,7 +20,7 @@ pub use accounting::{
 pub use allocation::{AllocationError, demands};
 pub use gpu::{Class, Fit, Fleet, SliceFacts, SpecError, claim_template, device_class};
 pub use padding::needs_padding;
-pub use pod_claims::{ContainerRequests, claims_of};
+pub use pod_claims::{ContainerRequests, claims_of, has_ended};
 pub use slices::{SliceOptions, resource_slices};
 
 /// The name of our DRA driver.

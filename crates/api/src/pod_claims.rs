@@ -62,6 +62,12 @@ pub fn claims_of(pod: &Pod) -> BTreeMap<String, ContainerRequests> {
     claims
 }
 
+/// Whether a pod has finished for good, and so holds nothing any more.
+pub fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
+}
+
 fn take(containers: &mut ContainerRequests, container: &str, request: Option<&str>) {
     let taken = containers
         .entry(container.to_owned())

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::resource::v1::ResourceSlice;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::wait::await_condition;
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, ResourceExt};
+use numaloom_daemon::cluster::connect;
 use numaloom_kubelet::{ClaimRef, KubeletClient};
 use numaloom_testbed::{ControlPlane, Daemon, NAMESPACE, SimulatedAgent, wait_for};
 use serde_json::json;
@@ -137,12 +137,7 @@ async fn timed<T, E: Into<anyhow::Error>>(
 }
 
 async fn restore_slices(plane: &ControlPlane) -> Result<()> {
-    let config = Config::from_custom_kubeconfig(
-        Kubeconfig::read_from(plane.kubeconfig())?,
-        &KubeConfigOptions::default(),
-    )
-    .await?;
-    let slices = Api::<ResourceSlice>::all(Client::try_from(config)?);
+    let slices = Api::<ResourceSlice>::all(connect(Some(plane.kubeconfig()), None).await?);
     let mut samples = Samples::default();
     for _ in 0..20 {
         let old = slices.get(SLICE).await?.uid();

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
+use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Config};
+use numaloom_daemon::cluster::connect;
 use numaloom_testbed::{ControlPlane, LocalExporter, NAMESPACE, shared_data};
 use serde_json::json;
 
@@ -57,10 +57,9 @@ pub(crate) async fn measure(binary: &Path) -> Result<()> {
 }
 
 async fn changes(plane: &ControlPlane, exporter: &LocalExporter) -> Result<Samples> {
-    let admin = Kubeconfig::read_from(plane.kubeconfig())?;
-    let config = Config::from_custom_kubeconfig(admin, &KubeConfigOptions::default()).await?;
+    let client = connect(Some(plane.kubeconfig()), None).await?;
     let kind = GroupVersionKind::gvk("nodeinfo.volcano.sh", "v1alpha1", "Numatopology");
-    let api = Api::<DynamicObject>::all_with(config.try_into()?, &ApiResource::from_gvk(&kind));
+    let api = Api::<DynamicObject>::all_with(client, &ApiResource::from_gvk(&kind));
     let mut versions = pin!(watcher(api, watcher::Config::default()).applied_objects());
     versions.try_next().await?;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
-use numaloom_api::{ContainerRequests, claims_of};
+use numaloom_api::{ContainerRequests, claims_of, has_ended};
 use numaloom_placement::{ClaimId, Hold, Ledger, User};
 
 use crate::accounting::billable;
@@ -23,12 +23,8 @@ pub(super) struct PodClaims {
 impl PodClaims {
     /// `None` for a pod that has finished, or names no claim.
     pub(super) fn of(pod: &Pod) -> Option<Self> {
-        let phase = pod
-            .status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref());
         let claims = claims_of(pod);
-        if claims.is_empty() || matches!(phase, Some("Succeeded" | "Failed")) {
+        if claims.is_empty() || has_ended(pod) {
             return None;
         }
         Some(Self {

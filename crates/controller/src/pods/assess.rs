@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use numaloom_accounting::emulated::uncounted;
 use numaloom_accounting::emulated::{self, Gap};
 use numaloom_accounting::{ClaimStatus, Error, claim_statuses, reported_statuses};
-use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, declare_costs, estimate};
+use numaloom_api::{ClaimSource, Estimate, Mode, claims_of, declare_costs, estimate, has_ended};
 use serde_json::Value;
 
 use crate::index::Index;
@@ -38,8 +38,7 @@ pub(super) enum Charge {
 
 /// `stored` is `pod` as JSON.
 pub(super) fn assess(index: &Index, stored: &Value, pod: &Pod) -> Result<Assessment, Error> {
-    let phase = stored["status"]["phase"].as_str();
-    if pod.metadata.deletion_timestamp.is_some() || matches!(phase, Some("Succeeded" | "Failed")) {
+    if pod.metadata.deletion_timestamp.is_some() || has_ended(pod) {
         return Ok(Assessment::Over);
     }
     if !stored["spec"]["nodeName"].is_string() {

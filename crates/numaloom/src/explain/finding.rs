@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use k8s_openapi::api::resource::v1::AllocationResult;
+use numaloom_api::has_ended;
 use numaloom_manifests::Object;
 use numaloom_planner::Cause;
 use serde::Serialize;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use super::charge;
 use crate::advice::{self, Reason, Suggestion};
 use crate::input::wanted::wanted;
-use crate::input::workloads::{has_ended, node_name, phase, pod_name, pod_namespace};
+use crate::input::workloads::{node_name, phase, pod_name, pod_namespace};
 use crate::model::Model;
 use crate::model::grants::Grant;
 

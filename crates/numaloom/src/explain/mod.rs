@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
+use numaloom_api::has_ended;
 use numaloom_manifests::Object;
 use serde::Serialize;
 
@@ -21,7 +22,7 @@ use self::finding::Finding;
 use crate::cluster_args::ClusterArgs;
 use crate::input;
 use crate::input::live::{Live, without_kind};
-use crate::input::workloads::{has_ended, node_name};
+use crate::input::workloads::node_name;
 use crate::model::{Model, Sources};
 use crate::output::{self, OutputArgs};
 use crate::progress::Progress;

@@ -10,6 +10,7 @@ use k8s_openapi::api::resource::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use numaloom_api::DRIVER;
+use numaloom_api::has_ended;
 use numaloom_crds::{GpuClassParameters, GpuRequirements};
 use numaloom_manifests::{Manifests, Object};
 use numaloom_planner::Builder;
@@ -20,7 +21,7 @@ use super::{Facts, Model, Sources, parse_in};
 use crate::input::gpu_api;
 use crate::input::requests::is_allocated;
 use crate::input::wanted::wanted;
-use crate::input::workloads::{has_ended, node_name, pod_namespace};
+use crate::input::workloads::{node_name, pod_namespace};
 use crate::output;
 use crate::progress::Progress;
 

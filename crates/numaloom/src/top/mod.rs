@@ -7,11 +7,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
+use numaloom_api::has_ended;
 use numaloom_planner::{NodeUsage, NumaUsage, Usage};
 use serde::Serialize;
 
 use crate::cluster_args::ClusterArgs;
-use crate::input::workloads::{has_ended, node_name, pod_name, pod_namespace};
+use crate::input::workloads::{node_name, pod_name, pod_namespace};
 use crate::input::{self, live::Live};
 use crate::model::grants::Grant;
 use crate::model::{Model, Sources};

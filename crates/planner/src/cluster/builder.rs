@@ -7,7 +7,7 @@ use k8s_openapi::api::resource::v1::{
     DeviceClass, DeviceTaintRule, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
 };
 use numaloom_accounting::{Cost, Quantity};
-use numaloom_api::{GpuOverhead, claims_of, declare_costs, declares_costs};
+use numaloom_api::{GpuOverhead, claims_of, declare_costs, declares_costs, has_ended};
 use smol_str::SmolStr;
 
 use super::bill::{Bill, claimed};
@@ -207,15 +207,11 @@ impl Builder {
 
     /// A pod that has a node already. One that has none, or has ended, is passed over.
     pub fn add_pod(&mut self, pod: &Pod) -> Result<(), Error> {
-        let ended = matches!(
-            pod.status.as_ref().and_then(|it| it.phase.as_deref()),
-            Some("Succeeded" | "Failed")
-        );
         let Some(node) = pod
             .spec
             .as_ref()
             .and_then(|it| given(&it.node_name))
-            .filter(|_| !ended)
+            .filter(|_| !has_ended(pod))
         else {
             return Ok(());
         };

@@ -124,10 +124,7 @@ pub(super) struct Holdings {
 impl Holdings {
     pub(super) fn of(pod: &Pod) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
-        if matches!(
-            status.and_then(|it| it.phase.as_deref()),
-            Some("Succeeded" | "Failed")
-        ) {
+        if numaloom_api::has_ended(pod) {
             return None;
         }
         // The scheduler may serve such a resource with a claim, and then the claim tells from whom.

@@ -135,7 +135,3 @@ pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
 pub(crate) fn phase(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.phase.as_deref()
 }
-
-pub(crate) fn has_ended(pod: &Pod) -> bool {
-    matches!(phase(pod), Some("Succeeded" | "Failed"))
-}
